@@ -1,0 +1,1 @@
+"""Files -> examples -> windows -> batches; tokens; word vectors."""

@@ -1,0 +1,37 @@
+"""Checks and repairs the labels of training questions."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from qanet_plugin.data.examples import Example, locate
+from qanet_plugin.errors import InputError
+
+
+def with_sound_labels(
+    examples: Iterable[Example], file_name: str, *, skip_bad: bool, counts: Counter[str]
+) -> Iterator[Example]:
+    """The examples with each answer at its true offset. A bad label never becomes "no answer"."""
+    for example in examples:
+        stated = example.answers or ()
+        found = [locate(answer, example.contexts[0]) for answer in stated]
+        fault = None
+        if None in found:
+            text = json.dumps(stated[found.index(None)].text, ensure_ascii=False)
+            fault = f"the answer {text} is not in its context"
+        elif example.is_impossible == bool(stated):
+            has = "has an answer" if stated else "has no answer"
+            fault = f"is_impossible is {json.dumps(example.is_impossible)}, but the question {has}"
+
+        if fault is None:
+            located = tuple(answer for answer in found if answer)
+            counts["answer offsets repaired"] += sum(map(tuple.__ne__, located, stated))
+            yield example if located == stated else replace(example, answers=located)
+        elif skip_bad:
+            counts["questions skipped for a bad answer"] += 1
+        else:
+            raise InputError(
+                f'{file_name}, question "{example.id}": {fault}. '
+                'Fix it, or set on_bad_answer to "skip".'
+            )

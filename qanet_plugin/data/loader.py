@@ -1,0 +1,125 @@
+"""A data loader that builds batches from token arrays, with no Python object for each token."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Optional
+
+import numpy as np
+import torch
+from allennlp.common.util import is_distributed
+from allennlp.data import DataLoader, DatasetReader, Instance, Token, TokenIndexer, Vocabulary
+from allennlp.data.fields import TextField
+from overrides import overrides
+from torch import distributed
+
+from qanet_plugin.data.batches import QuestionBatch
+from qanet_plugin.data.corpus import Corpus
+from qanet_plugin.data.reader import SquadV2Reader
+from qanet_plugin.data.windows import Window
+from qanet_plugin.errors import InputError
+
+# Windows are sorted by length within pools of this many batches. Larger pools would put the
+# questions about one passage into the same batch.
+_POOL_BATCHES = 50
+
+
+class _CountedWords(TextField):
+    """Each distinct word of a corpus once, counting for the vocabulary as often as it occurs."""
+
+    def __init__(self, corpus: Corpus, indexers: dict[str, TokenIndexer]) -> None:
+        super().__init__([Token(word) for word in corpus.words], indexers)
+        self._counts = corpus.word_counts().tolist()
+
+    @overrides
+    def count_vocab_items(self, counter: dict[str, dict[str, int]]) -> None:
+        by_count: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(Counter))
+        for token, count in zip(self.tokens[1:], self._counts[1:], strict=True):
+            for indexer in self.token_indexers.values():
+                indexer.count_vocab_items(token, by_count[count])
+        for count, namespaces in by_count.items():
+            for namespace, items in namespaces.items():
+                for item, occurrences in items.items():
+                    counter[namespace][item] += count * occurrences
+
+
+@DataLoader.register("squad_v2")
+class SquadV2Loader(DataLoader):
+    """Batches for our models, from a `squad_v2` reader.
+
+    A training reader gives shuffled batches of `batch_size` windows, and every worker of a
+    distributed run gets equally many. Any other gives each question once, whole and in order.
+    """
+
+    def __init__(
+        self,
+        reader: DatasetReader,
+        data_path: str,
+        *,
+        batch_size: int = 32,
+        batches_per_epoch: Optional[int] = None,
+    ) -> None:
+        if not isinstance(reader, SquadV2Reader):
+            raise InputError(f"The squad_v2 loader needs a squad_v2 reader, not {type(reader)}.")
+        if batch_size < 1 or (batches_per_epoch is not None and batches_per_epoch < 1):
+            raise InputError("data_loader: batch_size and batches_per_epoch must be at least 1.")
+        self.batch_size = batch_size
+        self.batches_per_epoch = batches_per_epoch
+        self._training = reader.training
+        self._everything = reader.read_all(data_path)
+        self._rank = distributed.get_rank() if is_distributed() else 0
+        self._workers = distributed.get_world_size() if is_distributed() else 1
+        # The order depends on the config's seed alone, so workers and recovered runs agree on it.
+        self._stream = self._batches(np.random.default_rng(torch.initial_seed()))
+
+    @overrides
+    def __len__(self) -> int:
+        if self.batches_per_epoch:
+            return self.batches_per_epoch
+        items = self._everything.windows if self._training else self._everything.examples
+        batches = -(-len(items) // self.batch_size)
+        return len(range(0 if self._training else self._rank, batches, self._workers))
+
+    @overrides(check_signature=False)
+    def __iter__(self) -> Iterator[dict[str, QuestionBatch]]:
+        source = self._stream if self._training else self._own_share(self._in_order())
+        return ({"batch": batch} for batch in itertools.islice(source, len(self)))
+
+    @overrides
+    def iter_instances(self) -> Iterator[Instance]:
+        """One instance that stands for all the text, which is what a vocabulary is made from."""
+        yield Instance({"words": _CountedWords(self._everything.corpus, self._everything.indexers)})
+
+    @overrides
+    def index_with(self, vocab: Vocabulary) -> None:
+        """Nothing to do: a model asks a batch for tensors in its own vocabulary."""
+
+    @overrides
+    def set_target_device(self, device: torch.device) -> None:
+        """Nothing to do: a model asks a batch for tensors on its own device."""
+
+    def _own_share(self, batches: Iterator[QuestionBatch]) -> Iterator[QuestionBatch]:
+        return itertools.islice(batches, self._rank, None, self._workers)
+
+    def _batches(self, random: np.random.Generator) -> Iterator[QuestionBatch]:
+        return self._own_share(batch for _ in itertools.count() for batch in self._shuffled(random))
+
+    def _shuffled(self, random: np.random.Generator) -> Iterator[QuestionBatch]:
+        windows = self._everything.windows
+        lengths = np.array([len(window.passage.ids) for window in windows])
+        order = random.permutation(len(windows))
+        pools = np.arange(len(windows)) // (_POOL_BATCHES * self.batch_size)
+        order = order[np.lexsort((lengths[order], pools))]
+        for first in random.permutation(range(0, len(order), self.batch_size)):
+            chosen = [windows[index] for index in order[first : first + self.batch_size]]
+            yield replace(self._everything, examples=[w.example for w in chosen], windows=chosen)
+
+    def _in_order(self) -> Iterator[QuestionBatch]:
+        windows: dict[object, list[Window]] = defaultdict(list)
+        for window in self._everything.windows:
+            windows[window.example.id].append(window)
+        for first in range(0, len(self._everything.examples), self.batch_size):
+            examples = self._everything.examples[first : first + self.batch_size]
+            chosen = [window for example in examples for window in windows[example.id]]
+            yield replace(self._everything, examples=examples, windows=chosen)

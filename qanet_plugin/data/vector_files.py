@@ -1,0 +1,105 @@
+"""Reads word vectors from GloVe and word2vec text files, and from spaCy packages."""
+
+import importlib.util
+import itertools
+import zipfile
+import zlib
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+import numpy as np
+import srsly
+from allennlp.modules.token_embedders.embedding import EmbeddingsTextFile, parse_embeddings_file_uri
+from spacy.strings import get_string_id
+
+from qanet_plugin.data.files import expand, local_path
+from qanet_plugin.errors import InputError
+
+
+def first_words(source: str, count: int) -> list[str]:
+    """The first entries of a source, which lists its words from the most frequent down."""
+    return [word for word, _ in itertools.islice(_entries(source, None, ()), count)]
+
+
+def read_vectors(source: str, width: int, wanted: Container[str]) -> dict[str, np.ndarray]:
+    """The vectors of those wanted words that the source has. Of two entries the first counts."""
+    found: dict[str, np.ndarray] = {}
+    for word, vector in _entries(source, width, wanted):
+        if vector is not None:
+            found.setdefault(word, vector)
+    return found
+
+
+def _entries(
+    source: str, width: int | None, wanted: Container[str]
+) -> Iterator[tuple[str, np.ndarray | None]]:
+    name = expand(source)
+    package = name.isidentifier() and not Path(name).exists() and importlib.util.find_spec(name)
+    if package and package.origin:
+        return _spacy_entries(Path(package.origin).parent, width, wanted)
+    outer, member = parse_embeddings_file_uri(name)
+    path = local_path(outer if member else source)
+    if path.is_dir():
+        return _spacy_entries(path, width, wanted)
+    # AllenNLP tells a download's compression from its URL, as the cached copy has no suffix.
+    return _text_entries(name if member or "://" in name else str(path), width, wanted)
+
+
+def _check_width(place: str, found: int, width: int | None) -> None:
+    if width not in (None, found):
+        raise InputError(
+            f"{place}: the vector has {found} numbers, but embedding_dim is {width}. "
+            "Use vectors of that width, or change embedding_dim."
+        )
+
+
+def _spacy_entries(
+    folder: Path, width: int | None, wanted: Container[str]
+) -> Iterator[tuple[str, np.ndarray | None]]:
+    index = min(folder.glob("**/key2row"), default=None)
+    rows = srsly.read_msgpack(index) if index else {}
+    if not index or not rows:
+        raise InputError(f"{folder}: this is not a spaCy package with word vectors.")
+    table = np.load(index.with_name("vectors"), mmap_mode="r")
+    _check_width(str(folder), table.shape[1], width)
+    words = {get_string_id(word): word for word in srsly.read_json(index.with_name("strings.json"))}
+    for key, row in rows.items():  # The keys are in order of frequency; the rows are not.
+        if word := words.get(key):
+            yield word, np.array(table[row]) if word in wanted else None
+
+
+def _text_entries(
+    name: str, width: int | None, wanted: Container[str]
+) -> Iterator[tuple[str, np.ndarray | None]]:
+    number = file_width = 0
+    try:
+        with EmbeddingsTextFile(name, encoding="utf-8-sig") as lines:
+            for number, raw in enumerate(lines, start=2 if lines.num_tokens else 1):
+                if not (line := raw.rstrip()):
+                    continue
+                if not file_width:
+                    file_width = line.count(" ")
+                    _check_width(f"{name}, line {number}", file_width, width)
+                # Some words hold spaces, so the numbers are counted from the end.
+                spaces = line.count(" ") - file_width
+                if spaces < 0:
+                    _check_width(f"{name}, line {number}", file_width + spaces, file_width)
+                *parts, numbers = line.split(" ", spaces + 1)
+                word = " ".join(parts)
+                yield word, _vector(numbers) if word in wanted else None
+    except StopIteration:
+        pass  # AllenNLP's way of saying that the file is empty.
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        place = f"{name}, line {number}" if number else name
+        raise InputError(f"{place}: not a readable text file of word vectors: {error}") from None
+    if not file_width:
+        raise InputError(f"{name}: the file holds no word vectors.")
+
+
+def _vector(numbers: str) -> np.ndarray:
+    vector = np.array(numbers.split(" "), dtype=np.float32)
+    if not np.isfinite(vector).all():
+        raise ValueError("a number is not finite")
+    return vector

@@ -1,0 +1,56 @@
+"""Scores one question."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(a|an|the)\b")
+
+
+def normalized_words(text: str) -> list[str]:
+    return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def _f1(predicted: list[str], gold: list[str]) -> float:
+    if not predicted or not gold:
+        return float(predicted == gold)
+    return 2 * (Counter(predicted) & Counter(gold)).total() / (len(predicted) + len(gold))
+
+
+def exact_and_f1(prediction: str, gold_answers: Sequence[str]) -> tuple[float, float]:
+    """Both from 0 to 1, against the gold answer that suits the prediction best."""
+    predicted = normalized_words(prediction)
+    golds = [words for words in map(normalized_words, gold_answers) if words] or [[]]
+    return float(predicted in golds), max(_f1(predicted, gold) for gold in golds)
+
+
+class Outcome(NamedTuple):
+    """How a question went, and how it would go on either side of a threshold."""
+
+    has_answer: bool
+    answered: bool
+    exact: float
+    f1: float
+    f1_if_answered: float
+    f1_if_declined: float
+    no_answer_probability: float | None
+
+
+def outcome(
+    prediction: str,
+    gold_answers: Sequence[str],
+    best_span: str | None = None,
+    no_answer_probability: float | None = None,
+) -> Outcome:
+    """`best_span` is what would be answered under a threshold of 1: by default, the prediction."""
+    return Outcome(
+        bool(gold_answers),
+        bool(prediction),
+        *exact_and_f1(prediction, gold_answers),
+        exact_and_f1(prediction if best_span is None else best_span, gold_answers)[1],
+        exact_and_f1("", gold_answers)[1],
+        no_answer_probability,
+    )

@@ -1,0 +1,109 @@
+"""The `span_reader` model: QANet or BiDAF, depending on its encoders."""
+
+from typing import Any, Optional
+
+import torch
+from allennlp.common import Lazy
+from allennlp.data import Vocabulary
+from allennlp.models import Model
+from allennlp.modules import Seq2SeqEncoder, TextFieldEmbedder
+from allennlp.modules.matrix_attention import MatrixAttention
+from allennlp.nn import InitializerApplicator
+from overrides import overrides
+from torch import Tensor
+from torch.nn import functional
+
+from qanet_plugin.data.batches import Labels, QuestionBatch, WindowTensors
+from qanet_plugin.decoding.spans import sentinel_log_odds
+from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.modules.network import Pointer, ReaderNetwork, ReaderStates
+from qanet_plugin.modules.qanet_blocks import QaNetBlocks
+from qanet_plugin.modules.verifier import Evidence, Reading, Verifier
+from qanet_plugin.modules.word_encoder import WordEncoder
+
+
+def _span_loss(start: Tensor, end: Tensor, spans: Tensor) -> Tensor:
+    return functional.nll_loss(torch.stack([start, end], dim=2), spans, reduction="sum")
+
+
+@Model.register("span_reader")
+class SpanReader(WindowModel):
+    """Points at the answer's first and last token, or at the sentinel.
+
+    docs/components.md describes the settings.
+    """
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        *,
+        text_field_embedder: TextFieldEmbedder,
+        embedding_encoder: Seq2SeqEncoder,
+        model_encoder: Seq2SeqEncoder,
+        attention: Optional[MatrixAttention] = None,
+        end_encoder: Optional[Seq2SeqEncoder] = None,
+        verifier: Optional[Lazy[Verifier]] = None,
+        num_passes: int = 3,
+        num_highway_layers: int = 2,
+        project_first: bool = False,
+        match_features: bool = False,
+        independent_span_loss: float = 0.0,
+        dropout: float = 0.1,
+        compile: bool = False,
+        initializer: Optional[InitializerApplicator] = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        width = embedding_encoder.get_input_dim()
+        self.network = ReaderNetwork(
+            words=WordEncoder(text_field_embedder, width, num_highway_layers, project_first),
+            embedding_encoder=embedding_encoder,
+            attention=attention,
+            model_encoder=model_encoder,
+            end_encoder=end_encoder,
+            num_passes=num_passes,
+            match_features=match_features,
+            dropout=dropout,
+        )
+        self.pointer = Pointer(self.network.widths)
+        self.independent_pointer = Pointer(self.network.widths) if independent_span_loss else None
+        self.verifier = self.build_verifier(verifier) if verifier else None
+        self._independent_span_loss = independent_span_loss
+        if initializer:
+            initializer(self)
+        if compile:
+            for encoder in self.modules():
+                if isinstance(encoder, QaNetBlocks):
+                    encoder.compile_sublayers()
+
+    def build_verifier(self, verifier: Lazy[Verifier]) -> Verifier:
+        """A verifier that fits this reader."""
+        return verifier.construct(
+            vocab=self.vocab,
+            state_widths=self.network.widths,
+            question_width=self.network.embedding_encoder.get_output_dim(),
+        )
+
+    @overrides
+    def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
+        return self.examine(batch.tensors(self.vocab, self.device), labels).reading
+
+    def examine(self, inputs: WindowTensors, labels: Optional[Labels] = None) -> Evidence:
+        states = self.network(inputs)
+        start, end = self.pointer(states.modelled, states.passage_mask)
+        no_answer = sentinel_log_odds(start.detach(), end.detach(), self.max_answer_length)
+        loss = self._loss(states, start, end, labels.spans) if labels else start.new_zeros(())
+        evidence = Evidence(inputs, states, Reading(start, end, no_answer, loss))
+        if self.verifier:
+            return evidence._replace(reading=self.verifier(evidence, labels))
+        return evidence
+
+    def _loss(self, states: ReaderStates, start: Tensor, end: Tensor, spans: Tensor) -> Tensor:
+        loss = _span_loss(start, end, spans)
+        if self.independent_pointer:
+            # Hu et al.: a second pointer that has no sentinel to hide behind.
+            words_only = functional.pad(states.passage_mask[:, 1:], (1, 0))
+            own_start, own_end = self.independent_pointer(states.modelled, words_only)
+            answerable = spans.masked_fill(spans == 0, -100)
+            loss = loss + self._independent_span_loss * _span_loss(own_start, own_end, answerable)
+        return loss

@@ -1,0 +1,1 @@
+"""Tensors in, tensors out. Sequences are (batch, length, channels), with a boolean mask."""

@@ -1,0 +1,74 @@
+"""A word's embedding from its characters."""
+
+from typing import Optional
+
+import torch
+from allennlp.data import Vocabulary
+from allennlp.modules import Embedding, TokenEmbedder
+from overrides import overrides
+from torch import Tensor
+from torch.nn import functional
+
+from qanet_plugin.data.word_vectors import load_vectors
+from qanet_plugin.modules.basics import Dropout, Linear
+from qanet_plugin.modules.kernels import library
+
+
+@TokenEmbedder.register("char_cnn")
+class CharCnn(TokenEmbedder):
+    """Character embeddings, a convolution centred on each character, and the maximum over the word.
+
+    A word shorter than the filter is treated like any other, and padding changes nothing.
+    `pretrained_file` starts the characters that it has from vectors in GloVe's format.
+    """
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        *,
+        embedding_dim: int = 64,
+        num_filters: int = 200,
+        kernel_size: int = 5,
+        dropout: float = 0.0,
+        pretrained_file: Optional[str] = None,
+        vocab_namespace: str = "token_characters",
+    ) -> None:
+        super().__init__()
+        characters = list(vocab.get_token_to_index_vocabulary(vocab_namespace))
+        weight = torch.randn(len(characters), embedding_dim) * embedding_dim**-0.5
+        if pretrained_file:
+            vectors, found = load_vectors(pretrained_file, characters, embedding_dim)
+            weight[found] = vectors[found]
+        self.embedding = Embedding(
+            embedding_dim, weight=weight, vocab=vocab, vocab_namespace=vocab_namespace
+        )
+        self.convolution = Linear(kernel_size * embedding_dim, num_filters)
+        self.dropout = Dropout(dropout)
+        self._kernel_size = kernel_size
+
+    @overrides
+    def get_output_dim(self) -> int:
+        return self.convolution.out_features
+
+    @overrides(check_signature=False)
+    def forward(self, token_characters: Tensor) -> Tensor:
+        """(..., characters) -> (..., filters)"""
+        size, characters = self._kernel_size, token_characters.flatten(0, -2)
+        present = characters > 0
+        padded = functional.pad(characters, (size // 2, (size - 1) // 2))
+        shifts = [padded[:, shift : shift + characters.size(1)] for shift in range(size)]
+        windows = torch.stack(shifts, dim=2)  # (words, characters, size)
+        if library.can_run(self.convolution.weight):
+            # Leaving out the padding halves the work, but would make a GPU wait for the count.
+            features, lengths = self._features(windows[present]), present.sum(1)
+            pooled = functional.embedding_bag(
+                torch.arange(len(features)), features, lengths.cumsum(0) - lengths, mode="max"
+            )
+        else:
+            pooled = (self._features(windows) * present.unsqueeze(2)).amax(1)
+        return self.dropout(pooled.relu()).view(*token_characters.shape[:-1], -1)
+
+    def _features(self, windows: Tensor) -> Tensor:
+        table = functional.pad(self.embedding.weight[1:], (0, 0, 1, 0))  # Padding is always zero.
+        embedded = table.index_select(0, windows.flatten())
+        return self.convolution(embedded.view(*windows.shape[:-1], self.convolution.in_features))

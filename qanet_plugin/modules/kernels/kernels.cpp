@@ -1,0 +1,167 @@
+// What Python calls: whole sublayers, x + dropout(f(layernorm(x))), and a matrix product.
+//
+// Sequences lie end to end without padding. A thread takes a sequence through the whole sublayer,
+// so everything in between stays in its cache.
+#include <omp.h>
+
+#include "attention.h"
+#include "layers.h"
+
+// Mirrored by `_Call` in operators.py.
+struct Call {
+  long kind, threads, sequences, width, size, saved_width, parameter_count, seed;
+  double dropout;
+  const long* bounds;
+  float* const* parameters;
+  float *input, *output, *saved, *output_grad, *input_grad, *parameter_grads;
+};
+
+// `size` is the number of taps. Saves its output.
+struct Convolution {
+  const Depthwise depthwise;
+  const Linear pointwise;
+
+  Convolution(Parameters& from, Scratch& scratch, long width, long size)
+      : depthwise(from, scratch, width, size), pointwise(from, scratch, width, width) {}
+
+  void forward(const Matrix x, const Matrix saved, const Matrix y) const {
+    depthwise.forward(x, y);
+    pointwise.forward(y, saved);
+    relu(saved);
+    copy(y, saved);
+  }
+  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
+    Scratch scratch;
+    const Matrix mixed = scratch(x.rows, x.columns), dmixed = scratch(x.rows, x.columns);
+    depthwise.forward(x, mixed);
+    relu_backward(saved, dy);
+    pointwise.backward(mixed, dy, dmixed);
+    depthwise.backward(x, dmixed, dx);
+  }
+};
+
+// `size` is the number of heads. Saves queries, keys, values and the heads' outputs.
+struct SelfAttention {
+  const Linear project, combine;
+  const long heads, head_size;
+
+  SelfAttention(Parameters& from, Scratch& scratch, long width, long size)
+      : project(from, scratch, width, 3 * width), combine(from, scratch, width, width),
+        heads(size), head_size(width / size) {}
+
+  static Matrix projected(const Matrix saved) {
+    return Matrix::dense(saved.data, saved.rows, saved.columns / 4 * 3);
+  }
+  static Matrix attended(const Matrix saved) {
+    return Matrix::dense(&saved(0, 0) + saved.rows * saved.columns / 4 * 3, saved.rows,
+                         saved.columns / 4);
+  }
+  void forward(const Matrix x, const Matrix saved, const Matrix y) const {
+    project.forward(x, projected(saved));
+    for (long h = 0; h < heads; h++)
+      Head(projected(saved), h, head_size)
+          .forward(attended(saved).columns_from(h * head_size, head_size));
+    combine.forward(attended(saved), y);
+  }
+  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
+    Scratch scratch;
+    const Matrix dattended = scratch(x.rows, x.columns), dprojected = scratch(x.rows, 3 * x.columns);
+    combine.backward(attended(saved), dy, dattended);
+    for (long h = 0; h < heads; h++)
+      Head(projected(saved), h, head_size)
+          .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size));
+    project.backward(x, dprojected, dx);
+  }
+};
+
+// `size` is the hidden width. Saves the hidden layer.
+struct FeedForward {
+  const Linear expand, contract;
+
+  FeedForward(Parameters& from, Scratch& scratch, long width, long size)
+      : expand(from, scratch, width, size), contract(from, scratch, size, width) {}
+
+  void forward(const Matrix x, const Matrix saved, const Matrix y) const {
+    expand.forward(x, saved);
+    relu(saved);
+    contract.forward(saved, y);
+  }
+  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
+    Scratch scratch;
+    const Matrix dhidden = scratch(saved.rows, saved.columns);
+    contract.backward(saved, dy, dhidden);
+    relu_backward(saved, dhidden);
+    expand.backward(x, dhidden, dx);
+  }
+};
+
+template <class Branch>
+void run(const Call& call) {
+#pragma omp parallel num_threads(call.threads)
+  {
+    // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
+    float* grads = call.parameter_grads;
+    Parameters parameters{call.parameters,
+                          grads ? grads + omp_get_thread_num() * call.parameter_count : nullptr};
+    Scratch outer;
+    const LayerNorm norm(parameters, call.width);
+    const Branch branch(parameters, outer, call.width, call.size);
+    const Dropout dropout(call.dropout, call.seed);
+#pragma omp for schedule(static, 1)
+    for (long sequence = 0; sequence < call.sequences; sequence++) {
+      const long first = call.bounds[sequence], length = call.bounds[sequence + 1] - first;
+      const long width = call.width;
+      const auto own = [=](float* all, long columns) {
+        return Matrix::dense(all + first * columns, length, columns);
+      };
+      Scratch scratch;
+      const Matrix x = own(call.input, width), normed = scratch(length, width),
+                   moments = scratch(length, 2), f = scratch(length, width),
+                   saved = call.saved ? own(call.saved, call.saved_width)
+                                      : scratch(length, call.saved_width);
+      norm.forward(x, normed, moments);
+      if (!grads) {
+        const Matrix y = own(call.output, width);
+        branch.forward(normed, saved, f);
+        each_vector(y, [=](long r, long c) {
+          y.vec(r, c) = x.vec(r, c) + dropout(f.vec(r, c), (first + r) * width + c);
+        });
+      } else {
+        const Matrix dy = own(call.output_grad, width), dnormed = scratch(length, width);
+        each_vector(f, [=](long r, long c) {
+          f.vec(r, c) = dropout(dy.vec(r, c), (first + r) * width + c);
+        });
+        branch.backward(normed, saved, f, dnormed);
+        norm.backward(x, moments, dnormed, dy, own(call.input_grad, width));
+      }
+    }
+  }
+}
+
+// The backward pass if the call has room for gradients, and otherwise the forward pass.
+extern "C" void sublayer(const Call* call) {
+  constexpr void (*kinds[])(const Call&) = {run<Convolution>, run<SelfAttention>, run<FeedForward>};
+  kinds[call->kind](*call);
+}
+
+// out = a b, for any sizes and strides.
+extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, long threads) {
+  constexpr long ROWS = 384, DEPTH = 128;
+#pragma omp parallel for collapse(2) schedule(dynamic) num_threads(threads)
+  for (long row = 0; row < out->rows; row += ROWS)
+    for (long column = 0; column < out->columns; column += PANEL) {
+      const long rows = std::min(ROWS, out->rows - row);
+      const long columns = std::min(PANEL, out->columns - column);
+      Scratch scratch;
+      const Matrix total = scratch(rows, whole_vectors(columns)),
+                   panel = scratch(DEPTH, total.columns);
+      clear(total);
+      clear(panel);
+      for (long k = 0; k < a->columns; k += DEPTH) {
+        const long depth = std::min(DEPTH, a->columns - k);
+        copy(panel, b->rows_from(k, depth).columns_from(column, columns));
+        multiply(total, a->rows_from(row, rows).columns_from(k, depth), panel, true);
+      }
+      copy(out->rows_from(row, rows).columns_from(column, columns), total.columns_from(0, columns));
+    }
+}

@@ -1,0 +1,140 @@
+// The layers of an encoder block on one sequence, (length, channels), forward and backward.
+// A backward pass adds to the parameters' gradients and overwrites the input's.
+#pragma once
+#include <cmath>
+
+#include "matrix.h"
+
+struct Parameter { Matrix value, grad; };
+
+// Hands out a module's parameters in PyTorch's order. `grads` is null in a forward pass.
+struct Parameters {
+  float* const* values;
+  float* grads;
+
+  Parameter next(long rows, long columns) {
+    const Parameter result{Matrix::dense(*values++, rows, columns),
+                           Matrix::dense(grads, rows, columns)};
+    if (grads) grads += rows * columns;
+    return result;
+  }
+};
+
+inline void relu(const Matrix x) {
+  each_vector(x, [=](long r, long c) { x.vec(r, c) = x.vec(r, c) < 0 ? Vec{} : x.vec(r, c); });
+}
+
+inline void relu_backward(const Matrix y, const Matrix grad) {
+  each_vector(y, [=](long r, long c) { grad.vec(r, c) = y.vec(r, c) > 0 ? grad.vec(r, c) : Vec{}; });
+}
+
+// The mask is a hash of the seed and the place, so the backward pass need not store it.
+struct Dropout {
+  uint32_t seed, limit;
+  float scale;
+  Bits lanes;
+
+  Dropout(double rate, uint32_t seed) : seed(seed), limit(rate * 0x1p32), scale(1 / (1 - rate)) {
+    for (long lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+  }
+  Vec operator()(Vec x, uint32_t place) const {
+    if (!limit) return x;
+    Bits hash = (lanes + place) * 0x9E3779B9u + seed;
+    hash = (hash ^ (hash >> 16)) * 0x85EBCA6Bu;
+    hash = (hash ^ (hash >> 13)) * 0xC2B2AE35u;
+    return hash >= limit ? x * scale : Vec{};
+  }
+};
+
+struct LayerNorm {
+  const Parameter gain, bias;
+
+  LayerNorm(Parameters& from, long width) : gain(from.next(1, width)), bias(from.next(1, width)) {}
+
+  // Each row of `moments` receives the mean and 1 / deviation.
+  void forward(const Matrix x, const Matrix y, const Matrix moments) const {
+    for (long r = 0; r < x.rows; r++) {
+      Vec total{}, squares{};
+      for (long c = 0; c < x.columns; c += LANES) total += x.vec(r, c);
+      const float mean = moments(r, 0) = sum(total) / x.columns;
+      for (long c = 0; c < x.columns; c += LANES)
+        squares += (x.vec(r, c) - mean) * (x.vec(r, c) - mean);
+      moments(r, 1) = 1 / std::sqrt(sum(squares) / x.columns + 1e-5f);
+    }
+    each_vector(x, [=, *this](long r, long c) {
+      const Vec unit = (x.vec(r, c) - moments(r, 0)) * moments(r, 1);
+      y.vec(r, c) = unit * gain.value.vec(0, c) + bias.value.vec(0, c);
+    });
+  }
+
+  // `skipped` is the gradient that reaches x by the residual connection.
+  void backward(const Matrix x, const Matrix moments, const Matrix dy, const Matrix skipped,
+                const Matrix dx) const {
+    for (long r = 0; r < x.rows; r++) {
+      const float mean = moments(r, 0), scale = moments(r, 1);
+      Vec total{}, along{};
+      for (long c = 0; c < x.columns; c += LANES) {
+        const Vec unit = (x.vec(r, c) - mean) * scale, grad = dy.vec(r, c);
+        gain.grad.vec(0, c) += grad * unit;
+        bias.grad.vec(0, c) += grad;
+        total += grad * gain.value.vec(0, c);
+        along += grad * gain.value.vec(0, c) * unit;
+      }
+      const float shift = sum(total) / x.columns, slope = sum(along) / x.columns * scale;
+      for (long c = 0; c < x.columns; c += LANES)
+        dx.vec(r, c) = skipped.vec(r, c) + scale * (dy.vec(r, c) * gain.value.vec(0, c) - shift -
+                                                    (x.vec(r, c) - mean) * slope);
+    }
+  }
+};
+
+struct Linear {
+  const Parameter weight, bias;
+  const Matrix transposed;
+
+  Linear(Parameters& from, Scratch& scratch, long inputs, long outputs)
+      : weight(from.next(outputs, inputs)), bias(from.next(1, outputs)),
+        transposed(scratch(inputs, outputs)) {
+    if (!from.grads) copy(transposed, weight.value.t());
+  }
+  void forward(const Matrix x, const Matrix y) const {
+    each_vector(y, [y, b = bias.value](long r, long c) { y.vec(r, c) = b.vec(0, c); });
+    multiply(y, x, transposed, true);
+  }
+  void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
+    each_vector(dy, [dy, db = bias.grad](long r, long c) { db.vec(0, c) += dy.vec(r, c); });
+    multiply(weight.grad, dy.t(), x, true);
+    multiply(dx, dy, weight.value);
+  }
+};
+
+// One filter per channel, with zeros beyond both ends of the sequence.
+struct Depthwise {
+  const Parameter weight;  // (channels, taps)
+  const Matrix filter;     // (taps, channels)
+
+  Depthwise(Parameters& from, Scratch& scratch, long width, long taps)
+      : weight(from.next(width, taps)), filter(scratch(taps, width)) {
+    copy(filter, weight.value.t());
+  }
+  // A direction of -1 mirrors the filter, which gives the input's gradient.
+  void forward(const Matrix x, const Matrix y, long direction = 1) const {
+    const long half = filter.rows / 2;
+    each_vector(y, [=, filter = filter](long r, long c) {
+      Vec total{};
+      for (long at = std::max(0L, r - half); at < std::min(x.rows, r + half + 1); at++)
+        total += x.vec(at, c) * filter.vec(half + (at - r) * direction, c);
+      y.vec(r, c) = total;
+    });
+  }
+  void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
+    forward(dy, dx, -1);
+    each_vector(filter, [=, *this](long tap, long c) {
+      const long shift = tap - filter.rows / 2;
+      Vec total{};
+      for (long r = std::max(0L, -shift); r < std::min(x.rows, x.rows - shift); r++)
+        total += dy.vec(r, c) * x.vec(r + shift, c);
+      for (long lane = 0; lane < LANES; lane++) weight.grad(c + lane, tap) += total[lane];
+    });
+  }
+};

@@ -1,0 +1,67 @@
+"""Compiles the kernels for this machine on first use, and says when they can be used."""
+
+import ctypes
+import hashlib
+import logging
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from qanet_plugin.storage import atomic_write, cache_directory
+
+logger = logging.getLogger(__name__)
+
+_SOURCES = Path(__file__).parent
+_FLAGS = ["-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp"]
+
+
+def can_run(tensor: Tensor) -> bool:
+    """Whether a kernel may take the place of PyTorch's operators on this tensor."""
+    return (
+        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        and tensor.is_cpu
+        and tensor.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and os.environ.get("QANET_KERNELS") != "0"
+        and load() is not None
+    )
+
+
+def compiler() -> str:
+    return os.environ.get("CXX", "c++")
+
+
+@cache
+def load() -> ctypes.CDLL | None:
+    """The compiled kernels, or None where they cannot be built."""
+    try:
+        return ctypes.CDLL(str(_build()))
+    except (OSError, subprocess.CalledProcessError) as error:
+        logger.warning(
+            "The CPU kernels could not be built (%s). Plain PyTorch gives the same results, more "
+            "slowly. Install g++, or set QANET_KERNELS=0 to hide this message.",
+            getattr(error, "stderr", b"").decode(errors="replace").strip()[:300] or error,
+        )
+        return None
+
+
+def _build() -> Path:
+    def run(*arguments: str) -> bytes:
+        command = [compiler(), *_FLAGS, *arguments]
+        return subprocess.run(command, input=b"", capture_output=True, check=True).stdout
+
+    # The compiler's macros name its version and this CPU's instructions, so a home folder that
+    # several machines share never hands one of them another's build.
+    key = hashlib.sha256(run("-dM", "-E", "-x", "c++", "-") + " ".join(_FLAGS).encode())
+    for source in sorted([*_SOURCES.glob("*.h"), *_SOURCES.glob("*.cpp")]):
+        key.update(source.read_bytes())
+    library = cache_directory() / f"kernels-{key.hexdigest()[:16]}.so"
+    if not library.exists():
+        logger.info("Compiling the CPU kernels (once) to %s", library)
+        with atomic_write(library) as partial:
+            run("-shared", "-fPIC", str(_SOURCES / "kernels.cpp"), "-o", str(partial))
+    return library

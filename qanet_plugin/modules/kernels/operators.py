@@ -1,0 +1,137 @@
+"""The kernels as differentiable PyTorch operators. Ask `library.can_run` before calling one."""
+
+import ctypes
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from qanet_plugin.modules.kernels import library
+
+# The widest vector of any CPU. Sublayer widths must be multiples of it.
+LANES = 16
+
+
+class Kind(IntEnum):
+    CONVOLUTION = 0
+    SELF_ATTENTION = 1
+    FEED_FORWARD = 2
+
+
+class Layout(NamedTuple):
+    """Which sublayer to run. kernels.cpp says what `size` means and what is saved for each kind."""
+
+    kind: Kind
+    size: int
+    saved_width: int
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_long) for name in ("kind", "threads", "sequences", "width", "size")),
+        *((name, ctypes.c_long) for name in ("saved_width", "parameter_count", "seed")),
+        ("dropout", ctypes.c_double),
+        *((name, ctypes.c_void_p) for name in ("bounds", "parameters", "input", "output", "saved")),
+        *((name, ctypes.c_void_p) for name in ("output_grad", "input_grad", "parameter_grads")),
+    )
+
+
+def _run(settings: dict[str, Any], parameters: list[Tensor], **tensors: Tensor | None) -> None:
+    kernels = library.load()
+    assert kernels is not None
+    dense = [parameter.contiguous() for parameter in parameters]
+    addresses = (ctypes.c_void_p * len(dense))(*(parameter.data_ptr() for parameter in dense))
+    pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
+    call = _Call(**settings, **pointers, parameters=ctypes.addressof(addresses))
+    kernels.sublayer(ctypes.byref(call))
+
+
+class _Sublayer(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, settings: dict[str, Any], bounds: Tensor, x: Tensor, *parameters: Tensor
+    ) -> Tensor:
+        output, saved = torch.empty_like(x), x.new_empty(len(x), settings["saved_width"])
+        _run(settings, list(parameters), bounds=bounds, input=x, output=output, saved=saved)
+        ctx.settings = settings
+        ctx.save_for_backward(bounds, x, saved, *parameters)
+        return output
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
+        bounds, x, saved, *parameters = ctx.saved_tensors
+        sizes = [parameter.numel() for parameter in parameters]
+        input_grad, by_thread = (
+            torch.empty_like(x),
+            x.new_zeros(ctx.settings["threads"], sum(sizes)),
+        )
+        _run(
+            {**ctx.settings, "parameter_count": sum(sizes)},
+            parameters,
+            bounds=bounds,
+            input=x,
+            saved=saved,
+            output_grad=output_grad.contiguous(),
+            input_grad=input_grad,
+            parameter_grads=by_thread,
+        )
+        grads = by_thread.sum(0).split(sizes)
+        return None, None, input_grad, *map(Tensor.view_as, grads, parameters)
+
+
+def sublayer(
+    x: Tensor, bounds: Tensor, layout: Layout, parameters: list[Tensor], dropout: float
+) -> Tensor:
+    """`x + dropout(f(layernorm(x)))` on (tokens, width); sequence i is `bounds[i]:bounds[i + 1]`."""
+    x, sequences = x.contiguous(), len(bounds) - 1
+    settings = {
+        **layout._asdict(),
+        "threads": max(1, min(torch.get_num_threads(), sequences)),
+        "sequences": sequences,
+        "width": x.size(1),
+        "dropout": dropout,
+        "seed": int(torch.randint(2**32, ())) if dropout else 0,
+    }
+    if torch.is_grad_enabled():
+        return _Sublayer.apply(settings, bounds, x, *parameters)
+    output = torch.empty_like(x)
+    _run(settings, parameters, bounds=bounds, input=x, output=output)
+    return output
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    kernels = library.load()
+    assert kernels is not None
+    if left.size(1) != right.size(0):
+        raise RuntimeError(f"cannot multiply shapes {tuple(left.shape)} and {tuple(right.shape)}")
+    output = left.new_empty(left.size(0), right.size(1))
+    views = [
+        (ctypes.c_long * 5)(matrix.data_ptr(), *matrix.shape, *matrix.stride())
+        for matrix in (output, left, right)
+    ]
+    kernels.matmul(*views, ctypes.c_long(torch.get_num_threads()))
+    return output
+
+
+class _Matmul(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return _product(left, right)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        left, right = ctx.saved_tensors
+        return (
+            _product(grad, right.T) if ctx.needs_input_grad[0] else None,
+            _product(grad.T, left).T if ctx.needs_input_grad[1] else None,
+        )
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _Matmul.apply(left, right)

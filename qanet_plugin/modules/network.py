@@ -1,0 +1,118 @@
+"""The reader that QANet and BiDAF share: embed, encode, attend, model and point."""
+
+from typing import NamedTuple, Optional
+
+import torch
+from allennlp.common.checks import check_dimensions_match
+from allennlp.modules import Seq2SeqEncoder
+from allennlp.modules.matrix_attention import MatrixAttention
+from overrides import overrides
+from torch import Tensor, nn
+
+from qanet_plugin.data.batches import WindowTensors
+from qanet_plugin.errors import InputError
+from qanet_plugin.modules.attention import Trilinear, attention_flow
+from qanet_plugin.modules.basics import Dropout, Linear, masked
+from qanet_plugin.modules.match_features import MatchFeatures, word_matches
+from qanet_plugin.modules.word_encoder import WordEncoder, look_up
+
+
+class ReaderStates(NamedTuple):
+    modelled: tuple[Tensor, Tensor, Tensor]  # M0, M1, M2: each (batch, passage, channels)
+    question: Tensor  # (batch, question, channels)
+    passage_mask: Tensor
+    question_mask: Tensor
+
+
+class Pointer(nn.Module):
+    """Log-probabilities of the start, from `[M0; M1]`, and of the end, from `[M0; M2]`."""
+
+    def __init__(self, widths: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.start = nn.Linear(widths[0] + widths[1], 1, bias=False)
+        self.end = nn.Linear(widths[0] + widths[2], 1, bias=False)
+
+    @overrides(check_signature=False)
+    def forward(
+        self, modelled: tuple[Tensor, Tensor, Tensor], mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        m0, m1, m2 = modelled
+
+        def point(layer: nn.Linear, other: Tensor) -> Tensor:
+            weight, split = layer.weight[0], m0.size(2)
+            return masked(m0 @ weight[:split] + other @ weight[split:], mask).log_softmax(1)
+
+        return point(self.start, m1), point(self.end, m2)
+
+
+class ReaderNetwork(nn.Module):
+    """M0, M1 and M2 are the last three of: the model encoder's input, its output after each pass,
+    and the end encoder's output."""
+
+    def __init__(
+        self,
+        *,
+        words: WordEncoder,
+        embedding_encoder: Seq2SeqEncoder,
+        attention: Optional[MatrixAttention],
+        model_encoder: Seq2SeqEncoder,
+        end_encoder: Optional[Seq2SeqEncoder],
+        num_passes: int,
+        match_features: bool,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        encoded = embedding_encoder.get_output_dim()
+        before, after = model_encoder.get_input_dim(), model_encoder.get_output_dim()
+        widths = [before] + [after] * num_passes
+        if num_passes > 1:
+            check_dimensions_match(
+                before, after, "model_encoder input", "its output (num_passes > 1)"
+            )
+        if end_encoder:
+            check_dimensions_match(
+                end_encoder.get_input_dim(), after, "end_encoder input", "model_encoder output"
+            )
+            widths.append(end_encoder.get_output_dim())
+        if len(widths) < 3:
+            raise InputError(
+                f"span_reader: num_passes is {num_passes}, but must be at least 2, "
+                "or 1 with an end_encoder."
+            )
+        self.words = words
+        self.embedding_encoder = embedding_encoder
+        self.match_features = MatchFeatures(encoded) if match_features else None
+        self.attention = attention or Trilinear(encoded)
+        self.projection = Linear(4 * encoded, before)
+        self.model_encoder = model_encoder
+        self.end_encoder = end_encoder
+        self.dropout = Dropout(dropout)
+        self.widths = (widths[-3], widths[-2], widths[-1])
+        self._num_passes = num_passes
+
+    @overrides(check_signature=False)
+    def forward(self, inputs: WindowTensors) -> ReaderStates:
+        table = self.words(inputs.words)
+        passage_ids = look_up(inputs.passages, inputs.passage_index)
+        passage_mask, question_mask = passage_ids > 0, inputs.questions > 0
+        passage = look_up(self._encode(table, inputs.passages), inputs.passage_index)
+        question = self._encode(table, inputs.questions)
+
+        if self.match_features:
+            matches = word_matches(passage_ids, inputs.questions, inputs.folded)
+            in_question, in_passage, same_word = self.match_features(matches)
+            passage, question = passage + in_question, question + in_passage
+            similarity = self.attention(passage, question) + same_word
+        else:
+            similarity = self.attention(passage, question)
+        flow = attention_flow(similarity, passage, question, passage_mask, question_mask)
+
+        modelled = [self.projection(flow)]
+        for encoder in [self.model_encoder] * self._num_passes + [self.end_encoder]:
+            if encoder is not None:
+                modelled.append(encoder(self.dropout(modelled[-1]), passage_mask))
+        m0, m1, m2 = modelled[-3:]
+        return ReaderStates((m0, m1, m2), question, passage_mask, question_mask)
+
+    def _encode(self, table: Tensor, ids: Tensor) -> Tensor:
+        return self.embedding_encoder(self.dropout(look_up(table, ids)), ids > 0)

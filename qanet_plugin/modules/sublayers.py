@@ -1,0 +1,78 @@
+"""The three sublayers of a QANet block. Each is `x + dropout(f(layernorm(x)))`.
+
+The C++ kernels read the parameters in the order in which they are created here.
+"""
+
+from overrides import overrides
+from torch import Tensor, nn
+from torch.nn import functional
+
+from qanet_plugin.modules.basics import Dropout
+from qanet_plugin.modules.kernels import operators
+from qanet_plugin.modules.kernels.operators import Kind, Layout
+
+
+class Sublayer(nn.Module):
+    def __init__(self, width: int, dropout: float, layout: Layout) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.dropout = Dropout(dropout)
+        self.layout = layout
+
+    def branch(self, x: Tensor, mask: Tensor) -> Tensor:
+        """`f(layernorm(x))`"""
+        raise NotImplementedError
+
+    @overrides(check_signature=False)
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        return x + self.dropout(self.branch(x, mask))
+
+    def forward_packed(self, x: Tensor, bounds: Tensor) -> Tensor:
+        """The same through the C++ kernel, on sequences laid end to end: (tokens, width)."""
+        rate = self.dropout.active_rate()
+        return operators.sublayer(x, bounds, self.layout, list(self.parameters()), rate)
+
+
+class Convolution(Sublayer):
+    """A depthwise-separable convolution."""
+
+    def __init__(self, width: int, kernel_size: int, dropout: float) -> None:
+        super().__init__(width, dropout, Layout(Kind.CONVOLUTION, kernel_size, width))
+        self.depthwise = nn.Conv2d(
+            width, width, (1, kernel_size), padding=(0, kernel_size // 2), groups=width, bias=False
+        )
+        self.pointwise = nn.Linear(width, width)
+
+    @overrides
+    def branch(self, x: Tensor, mask: Tensor) -> Tensor:
+        # Padding is zeroed after the norm, whose bias would otherwise leak into real words.
+        x = self.norm(x) * mask.unsqueeze(2)
+        # Seen as (batch, channels, 1, length), x is a channels-last image: nothing is copied.
+        mixed = self.depthwise(x.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
+        return self.pointwise(mixed).relu()
+
+
+class SelfAttention(Sublayer):
+    def __init__(self, width: int, num_heads: int, dropout: float) -> None:
+        super().__init__(width, dropout, Layout(Kind.SELF_ATTENTION, num_heads, 4 * width))
+        self.project = nn.Linear(width, 3 * width)
+        self.combine = nn.Linear(width, width)
+        self.head_shape = (num_heads, width // num_heads)
+
+    @overrides
+    def branch(self, x: Tensor, mask: Tensor) -> Tensor:
+        projected = self.project(self.norm(x)).view(x.size(0), -1, 3, *self.head_shape)
+        query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()  # (batch, head, length, size)
+        heads = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
+        return self.combine(heads.transpose(1, 2).flatten(2))
+
+
+class FeedForward(Sublayer):
+    def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
+        super().__init__(width, dropout, Layout(Kind.FEED_FORWARD, hidden_width, hidden_width))
+        self.expand = nn.Linear(width, hidden_width)
+        self.contract = nn.Linear(hidden_width, width)
+
+    @overrides
+    def branch(self, x: Tensor, mask: Tensor) -> Tensor:
+        return self.contract(self.expand(self.norm(x)).relu())

@@ -1,0 +1,102 @@
+"""Verifiers, which may turn the reader's span into "no answer"."""
+
+from typing import NamedTuple, Optional
+
+import torch
+from allennlp.common import Registrable
+from overrides import overrides
+from torch import Tensor, nn
+from torch.nn import functional
+
+from qanet_plugin.data.batches import Labels, WindowTensors
+from qanet_plugin.modules.basics import Dropout, masked
+from qanet_plugin.modules.network import ReaderStates
+
+
+class Reading(NamedTuple):
+    """What a model makes of a batch of windows. Position 0 is the sentinel."""
+
+    start: Tensor  # (batch, passage), log-probabilities
+    end: Tensor  # (batch, passage), log-probabilities
+    no_answer: Tensor  # (batch,), log-odds
+    loss: Tensor  # Summed over the labelled windows; zero without labels.
+
+
+class Evidence(NamedTuple):
+    """All that a verifier may look at."""
+
+    inputs: WindowTensors
+    states: ReaderStates
+    reading: Reading
+
+
+class Verifier(nn.Module, Registrable):
+    """Revises a reading's `no_answer`, and adds its own loss if there are labels.
+
+    Its constructor may ask for `vocab`, `state_widths` (of M0, M1 and M2) and `question_width`.
+    """
+
+    @overrides(check_signature=False)
+    def forward(self, evidence: Evidence, labels: Optional[Labels]) -> Reading:
+        raise NotImplementedError
+
+
+def answerability_loss(no_answer: Tensor, spans: Tensor) -> Tensor:
+    """Cross-entropy of the log-odds of "no answer", summed over the labelled windows."""
+    losses = functional.binary_cross_entropy_with_logits(
+        no_answer, (spans[:, 0] == 0).float(), reduction="none"
+    )
+    return (losses * (spans[:, 0] >= 0)).sum()
+
+
+@Verifier.register("pooled")
+class PooledVerifier(Verifier):
+    """A small network on the reader's own states: at the sentinel, at the likely start and end of
+    the answer, and over the question.
+
+    `weight` is its share of the combined log-odds; the rest is the sentinel's.
+    """
+
+    def __init__(
+        self,
+        state_widths: tuple[int, int, int],
+        question_width: int,
+        *,
+        hidden_size: int = 96,
+        dropout: float = 0.1,
+        weight: float = 0.5,
+        loss_weight: float = 1.0,
+    ) -> None:
+        super().__init__()
+        _, start_width, end_width = state_widths
+        self.question_scorer = nn.Linear(question_width, 1, bias=False)
+        self.head = nn.Sequential(
+            Dropout(dropout),
+            nn.Linear(start_width + 2 * end_width + question_width, hidden_size),
+            nn.GELU(),
+            nn.Linear(hidden_size, 1),
+        )
+        self._weight = weight
+        self._loss_weight = loss_weight
+
+    @overrides
+    def forward(self, evidence: Evidence, labels: Optional[Labels]) -> Reading:
+        states, reading = evidence.states, evidence.reading
+        _, m1, m2 = states.modelled
+        question_scores = masked(
+            self.question_scorer(states.question)[..., 0], states.question_mask
+        )
+        summary = [
+            m2[:, 0],
+            _pool(m1[:, 1:], reading.start[:, 1:]),
+            _pool(m2[:, 1:], reading.end[:, 1:]),
+            _pool(states.question, question_scores),
+        ]
+        own = self.head(torch.cat(summary, dim=1)).squeeze(1).float()
+        loss = self._loss_weight * answerability_loss(own, labels.spans) if labels else 0
+        no_answer = (1 - self._weight) * reading.no_answer + self._weight * own
+        return reading._replace(no_answer=no_answer, loss=reading.loss + loss)
+
+
+def _pool(states: Tensor, scores: Tensor) -> Tensor:
+    return (scores.softmax(1).unsqueeze(1) @ states).squeeze(1)

@@ -1,0 +1,45 @@
+"""Embeds each distinct word of a batch once."""
+
+import torch
+from allennlp.data import TextFieldTensors
+from allennlp.modules import TextFieldEmbedder
+from overrides import overrides
+from torch import Tensor, nn
+
+from qanet_plugin.modules.basics import Highway, Linear
+
+
+def look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, with a backward pass that is far faster on a CPU."""
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+
+
+class WordEncoder(nn.Module):
+    """Token embeddings, highway layers and a projection; or the projection before the highway."""
+
+    def __init__(
+        self, embedder: TextFieldEmbedder, width: int, num_highway_layers: int, project_first: bool
+    ) -> None:
+        super().__init__()
+        self.embedder = embedder
+        self.projection = Linear(embedder.get_output_dim(), width)
+        self.highway = Highway(
+            width if project_first else embedder.get_output_dim(), num_highway_layers
+        )
+        self.norm = nn.LayerNorm(width)
+        self.sentinel = nn.Parameter(torch.randn(width))
+        self._project_first = project_first
+
+    @overrides(check_signature=False)
+    def forward(self, words: TextFieldTensors) -> Tensor:
+        """(words, ...) -> (words, width). Row 0 is padding and row 1 the sentinel."""
+        x = self.embedder(
+            {name: {k: t.unsqueeze(0) for k, t in parts.items()} for name, parts in words.items()}
+        ).squeeze(0)
+        if self._project_first:
+            x = self.highway(self.projection(x))
+        else:
+            x = self.projection(self.highway(x))
+        # The norm gives words the scale of the position signal, whatever the vectors' own scale.
+        reserved = torch.stack([torch.zeros_like(self.sentinel), self.sentinel])
+        return torch.cat([reserved, self.norm(x)[2:]])

@@ -1,0 +1,1 @@
+"""The trainer and its parts: optimisers, schedule, moving average, checkpoints, evaluation."""

@@ -1,0 +1,85 @@
+"""Checkpoints that a kill at any moment leaves usable."""
+
+import logging
+import os
+import pickle
+import time
+from pathlib import Path
+from typing import Any, Optional, Union
+
+import torch
+from allennlp.training import Checkpointer, Trainer
+from allennlp.training.trainer import TrainerCheckpoint
+from overrides import overrides
+
+from qanet_plugin.errors import InputError
+from qanet_plugin.storage import PARTIAL_FILES, atomic_write
+
+logger = logging.getLogger(__name__)
+
+
+def save_atomically(state: Any, path: str) -> None:
+    with atomic_write(path) as partial:
+        torch.save(state, partial)
+
+
+@Checkpointer.register("atomic")
+class AtomicCheckpointer(Checkpointer):
+    """Saves after each epoch and by time, and recovers from the newest checkpoint that is whole."""
+
+    def __init__(
+        self,
+        serialization_dir: Union[str, os.PathLike],
+        save_every_num_seconds: Optional[float] = 600,
+        save_every_num_batches: Optional[int] = None,
+        keep_most_recent_by_count: int = 2,
+    ) -> None:
+        super().__init__(
+            serialization_dir,
+            save_every_num_batches=save_every_num_batches,
+            keep_most_recent_by_count=keep_most_recent_by_count,
+        )
+        # AllenNLP refuses a timer with several workers, but only the first of them ever saves.
+        self._save_every_num_seconds = save_every_num_seconds
+
+    @overrides
+    def save_checkpoint(self, trainer: Trainer) -> None:
+        if self.state_is_sharded:
+            raise InputError(
+                'The "atomic" checkpointer cannot save a sharded model; use "default".'
+            )
+        if (checkpoint := trainer.get_checkpoint_state()) is None:
+            return
+        state = checkpoint.trainer_state
+        moment = (state["epochs_completed"], state["batches_in_epoch_completed"])
+        # A checkpoint is found by its model file, so that one is written last and removed first.
+        save_atomically(state, self._training_state_path(*moment))
+        save_atomically(checkpoint.model_state, self._model_state_path(*moment))
+        self._last_save_time = time.time()
+        self._last_save_num_epochs_completed, self._last_save_num_batches_in_epoch_completed = (
+            moment
+        )
+        earlier = sorted((m for m in self._find_all_checkpoints() if m < moment), reverse=True)
+        for old in earlier[max(0, self._keep_most_recent_by_count - 1) :]:
+            Path(self._model_state_path(*old)).unlink()
+            Path(self._training_state_path(*old)).unlink(missing_ok=True)
+
+    @overrides
+    def load_checkpoint(self) -> Optional[TrainerCheckpoint]:
+        for leftover in Path(self._serialization_dir).glob(PARTIAL_FILES):
+            leftover.unlink(missing_ok=True)
+        moments = sorted(self._find_all_checkpoints(), reverse=True)
+        for moment in moments:
+            paths = (self._model_state_path(*moment), self._training_state_path(*moment))
+            try:
+                states = [torch.load(p, map_location="cpu", weights_only=True) for p in paths]
+            except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+                logger.warning("Passing over the damaged checkpoint %s: %s", paths[0], error)
+            else:
+                return TrainerCheckpoint(*states)
+        if moments:
+            raise InputError(
+                f"{self._serialization_dir}: every checkpoint is damaged. Restore one, or remove "
+                "the model_state files to start again."
+            )
+        return None

@@ -1,0 +1,126 @@
+"""AllenNLP's trainer, corrected for recovery, half precision and several workers."""
+
+import logging
+import os
+from functools import wraps
+from typing import Any, Optional
+
+import torch
+from allennlp.data import TensorDict
+from allennlp.nn.parallel import TorchDdpAccelerator
+from allennlp.training import GradientDescentTrainer, Trainer, TrainerCallback
+from allennlp.training.trainer import TrainerCheckpoint
+from overrides import overrides
+
+from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.training.checkpointer import save_atomically
+
+logger = logging.getLogger(__name__)
+
+
+@TrainerCallback.register("tune_threshold")
+class TuneThreshold(TrainerCallback):
+    """Stores each epoch's best no-answer threshold in the model, before its weights are saved."""
+
+    @overrides
+    def on_epoch(
+        self,
+        trainer: GradientDescentTrainer,
+        metrics: dict[str, Any],
+        epoch: int,
+        is_primary: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(trainer.model, WindowModel) and "validation_best_threshold" in metrics:
+            trainer.model.tuned_threshold.fill_(metrics["validation_best_threshold"])
+
+
+@Trainer.register("recoverable", constructor="from_partial_objects")
+class RecoverableTrainer(GradientDescentTrainer):
+    """Takes the settings of `gradient_descent`. docs/training.md lists what it does differently."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if getattr(self.model, "precision", None) == "fp16":
+            self._scaler = torch.amp.GradScaler(self.cuda_device.type)
+        self._seed = torch.initial_seed()
+        self._seeded_step = -1
+
+    @classmethod
+    @wraps(GradientDescentTrainer.from_partial_objects.__func__)  # AllenNLP reads the signature.
+    def from_partial_objects(cls, **kwargs: Any) -> Trainer:
+        if kwargs.get("distributed") and not kwargs.get("ddp_accelerator"):
+            # Stochastic depth leaves some parameters out of each step.
+            kwargs["ddp_accelerator"] = TorchDdpAccelerator(
+                cuda_device=kwargs["cuda_device"], find_unused_parameters=True
+            )
+        return super().from_partial_objects(**kwargs)
+
+    @overrides
+    def batch_outputs(self, batch: TensorDict, for_training: bool) -> dict[str, torch.Tensor]:
+        if not for_training:
+            return self.model(**batch)  # The distributed wrapper would wait for the other workers.
+        step = self._total_batches_completed
+        if step != self._seeded_step:
+            # Dropout then depends on the step alone, and a recovered run repeats it exactly.
+            torch.manual_seed(hash((self._seed, self._rank, step)) % 2**63)
+            self._seeded_step = step
+        outputs = super().batch_outputs(batch, for_training)
+        if not outputs["loss"].isfinite():
+            raise self._diverged(f"The loss is {outputs['loss'].item()}")
+        return outputs
+
+    @overrides
+    def _validation_loss(self, epoch: int) -> tuple[float, Optional[float], int]:
+        # Otherwise all workers stop as soon as one runs out of batches, and questions are dropped.
+        distributed, self._distributed = self._distributed, False
+        try:
+            self._check_weights()
+            return super()._validation_loss(epoch)
+        finally:
+            self._distributed = distributed
+
+    @overrides
+    def get_checkpoint_state(self) -> Optional[TrainerCheckpoint]:
+        self._check_weights()
+        checkpoint = super().get_checkpoint_state()
+        if checkpoint and self._scaler:
+            checkpoint.trainer_state["scaler"] = self._scaler.state_dict()
+        return checkpoint
+
+    @overrides
+    def _save_model_state(self, path: str) -> None:
+        save_atomically(self.model.state_dict(), path)
+
+    @overrides
+    def _maybe_restore_checkpoint(self) -> None:
+        super()._maybe_restore_checkpoint()
+        epochs = self._start_after_epochs_completed
+        if not (epochs or self._start_after_batches_in_epoch_completed):
+            return
+        if self._scaler:
+            self._scaler.load_state_dict(
+                self._checkpointer.load_checkpoint().trainer_state["scaler"]
+            )
+        best = os.path.join(self._serialization_dir, "best.th")
+        self._best_model_filename = best if epochs else None
+        # best.th follows its epoch's checkpoint, so a kill may have come between the two.
+        at_end_of_epoch = not self._start_after_batches_in_epoch_completed
+        if self._primary and at_end_of_epoch and self._metric_tracker.is_best_so_far():
+            self._finalize_model()
+            self._save_model_state(best)
+            if self._moving_average:
+                self._moving_average.restore()
+        if self._metric_tracker.should_stop_early():
+            self._num_epochs = epochs
+
+    def _check_weights(self) -> None:
+        trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        if not torch.nn.utils.get_total_norm(trained).isfinite():
+            raise self._diverged("The weights are no longer finite")
+
+    def _diverged(self, symptom: str) -> FloatingPointError:
+        return FloatingPointError(
+            f"{symptom} at step {self._total_batches_completed + 1}, so training stopped. The "
+            f"checkpoints in {self._serialization_dir} are from before that. Try a lower rate."
+        )

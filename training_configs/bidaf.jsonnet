@@ -1,0 +1,4 @@
+// The tuned BiDAF, with words only.
+local common = import 'common.libsonnet';
+
+common.bidaf { characters:: null }

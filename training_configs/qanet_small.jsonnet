@@ -1,0 +1,14 @@
+// A QANet that trains on a laptop's CPU.
+local common = import 'common.libsonnet';
+
+common.qanet + common.improvements + {
+  hidden_size:: 96,
+  num_heads:: 3,
+  characters+: { embedding_dim: 16, num_filters: 64 },
+  model+: {
+    model_encoder+: { num_blocks: 2 },
+    num_passes: 2,
+    dropout: 0.05,
+  },
+  trainer+: { num_epochs: 1 },
+}
