@@ -6,3 +6,8 @@ if not allennlp_is_installed():
     raise ModuleNotFoundError(how_to_install(), name="allennlp")
 
 from qanet_plugin import registry  # noqa: F401
+from qanet_plugin.decoding.answers import Candidate, Prediction
+from qanet_plugin.errors import InputError
+from qanet_plugin.predictors.api import Reader
+
+__all__ = ["Candidate", "InputError", "Prediction", "Reader"]

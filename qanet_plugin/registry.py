@@ -1,15 +1,29 @@
 """Imports every module that registers something with AllenNLP."""
 
 # ruff: noqa: F401
-from qanet_plugin.data import indexers, loader, reader, word_vectors
-from qanet_plugin.metrics import squad_v2
-from qanet_plugin.models import span_reader
-from qanet_plugin.modules import attention, char_cnn, lstm, qanet_blocks, verifier
-from qanet_plugin.training import (
-    checkpointer,
-    evaluator,
-    moving_average,
-    optimizers,
-    schedule,
-    trainer,
-)
+import qanet_plugin.commands.archives
+import qanet_plugin.commands.scoring
+import qanet_plugin.commands.stock
+import qanet_plugin.data.indexers
+import qanet_plugin.data.loader
+import qanet_plugin.data.reader
+import qanet_plugin.data.running_text
+import qanet_plugin.data.word_vectors
+import qanet_plugin.metrics.squad_v2
+import qanet_plugin.models.ensemble
+import qanet_plugin.models.span_reader
+import qanet_plugin.models.verified_reader
+import qanet_plugin.models.verifier_lm
+import qanet_plugin.modules.attention
+import qanet_plugin.modules.char_cnn
+import qanet_plugin.modules.lstm
+import qanet_plugin.modules.qanet_blocks
+import qanet_plugin.modules.transformer_verifier
+import qanet_plugin.modules.verifier
+import qanet_plugin.predictors.span_reader
+import qanet_plugin.training.checkpointer
+import qanet_plugin.training.evaluator
+import qanet_plugin.training.moving_average
+import qanet_plugin.training.optimizers
+import qanet_plugin.training.schedule
+import qanet_plugin.training.trainer

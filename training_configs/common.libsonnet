@@ -90,6 +90,17 @@
     },
   },
 
+  // The sizes that a transformer verifier shares with the language model that pre-trains it.
+  transformer: { hidden_size: 64, num_blocks: 12, num_heads: 2, feed_forward_size: 128, dropout: 0.05 },
+
+  verifier: {
+    type: 'transformer',
+    transformer: $.transformer,
+    characters: { type: 'char_cnn', embedding_dim: 16, num_filters: 32 },
+    match_features: true,
+    pretrained_file: null,  // An archive of verifier_lm.
+  },
+
   // What we add to the paper's recipe.
   improvements: {
     vectors+: { normalize: true },

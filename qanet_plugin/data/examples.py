@@ -23,6 +23,10 @@ class Example:
     top_k: int = 1
     always_answer: bool | None = None  # None leaves it to the model's setting.
 
+    @property
+    def gold_texts(self) -> list[str]:
+        return [answer.text for answer in self.answers or ()]
+
 
 def locate(answer: Answer, context: str) -> Answer | None:
     """The occurrence of the answer's text that is nearest to its stated start, if there is one."""

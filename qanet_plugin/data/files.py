@@ -5,7 +5,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,14 @@ def local_path(location: PathOrStr) -> Path:
         if candidate.exists():
             return candidate
     raise InputError(f"{name}: no such file.{advice}")
+
+
+def refuse_to_overwrite(output: PathOrStr | None, inputs: Iterable[PathOrStr | None]) -> None:
+    names = [expand(name) for name in inputs if name]
+    if output and os.path.isfile(output):
+        candidates = [Path(name + suffix) for name in names for suffix in ("", ".gz")]
+        if any(path.exists() and path.samefile(output) for path in candidates):
+            raise InputError(f"{output}: this is one of the inputs. Name another output file.")
 
 
 def read_text(location: PathOrStr) -> str:

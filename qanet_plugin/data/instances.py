@@ -39,7 +39,7 @@ def make_instance(example: Example, batcher: Batcher) -> Instance:
         "metadata": MetadataField(metadata),
     }
     if example.answers is not None:
-        metadata["answer_texts"] = [answer.text for answer in example.answers] or [""]
+        metadata["answer_texts"] = example.gold_texts or [""]
         offsets = np.array(shared["token_offsets"])  # The sentinel's are (0, 0).
         spans = (covering_tokens(answer, context, offsets) for answer in example.answers)
         # -1 is AllenNLP's "no index": an answer that is not in its context has no label.

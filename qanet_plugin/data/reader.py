@@ -17,6 +17,7 @@ from qanet_plugin.data.indexers import CasedWordIndexer
 from qanet_plugin.data.instances import as_example, make_instance
 from qanet_plugin.data.labels import with_sound_labels
 from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.twins import make_twins
 from qanet_plugin.data.windows import NO_ANSWER, Window, cut_windows
 from qanet_plugin.errors import InputError
 
@@ -42,6 +43,8 @@ class SquadV2Reader(DatasetReader):
         max_question_length: int = 128,
         max_passage_length: Optional[int] = None,
         on_bad_answer: str = "error",
+        twin_rate: float = 0.0,
+        twin_seed: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -62,6 +65,8 @@ class SquadV2Reader(DatasetReader):
         self._max_question_length = max_question_length
         self._max_passage_length = max_passage_length
         self._on_bad_answer = on_bad_answer
+        self._twin_rate = twin_rate
+        self._twin_seed = twin_seed
 
     def batch(self, examples: Sequence[Example]) -> QuestionBatch:
         """These questions with all their windows."""
@@ -77,6 +82,10 @@ class SquadV2Reader(DatasetReader):
         if self.training:
             skip_bad = self._on_bad_answer == "skip"
             examples = list(with_sound_labels(examples, name, skip_bad=skip_bad, counts=counts))
+            if self._twin_rate:
+                twins = make_twins(examples, rate=self._twin_rate, seed=self._twin_seed)
+                logger.info("%s: adding %d machine-made unanswerable twins", name, len(twins))
+                examples += [twin.example for twin in twins]
             result = self._for_training(examples, counts)
         else:
             counts.update(

@@ -1,7 +1,7 @@
 """The `squad_v2` metric."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Optional
 
 from allennlp.common.util import is_distributed
@@ -12,23 +12,26 @@ from torch import distributed
 from qanet_plugin.metrics.answer_scores import Outcome, outcome
 from qanet_plugin.metrics.thresholds import best_threshold
 
+# Each metric's score for one question, or None if the question does not count towards it.
+QUESTION_SCORES: dict[str, Callable[[Outcome], Optional[float]]] = {
+    "em": lambda o: o.exact,
+    "f1": lambda o: o.f1,
+    "avna": lambda o: float(o.answered == o.has_answer),
+    "has_answer_em": lambda o: o.exact if o.has_answer else None,
+    "has_answer_f1": lambda o: o.f1 if o.has_answer else None,
+    "no_answer_accuracy": lambda o: None if o.has_answer else o.exact,
+}
 
-def _percent(values: Iterable[float]) -> float:
-    values = list(values)
-    return 100 * math.fsum(values) / len(values) if values else 0.0
+
+def question_scores(outcomes: Sequence[Outcome], name: str) -> list[float]:
+    return [score for score in map(QUESTION_SCORES[name], outcomes) if score is not None]
 
 
 def summarize(outcomes: Sequence[Outcome]) -> dict[str, float]:
     """The metrics from 0 to 100. `best_f1` and `best_threshold` need no-answer probabilities."""
-    metrics = {
-        "em": _percent(o.exact for o in outcomes),
-        "f1": _percent(o.f1 for o in outcomes),
-        "avna": _percent(o.answered == o.has_answer for o in outcomes),
-        "has_answer_em": _percent(o.exact for o in outcomes if o.has_answer),
-        "has_answer_f1": _percent(o.f1 for o in outcomes if o.has_answer),
-        "no_answer_accuracy": _percent(o.exact for o in outcomes if not o.has_answer),
-        "questions": len(outcomes),
-    }
+    scores = {name: question_scores(outcomes, name) for name in QUESTION_SCORES}
+    metrics = {name: 100 * math.fsum(own) / max(1, len(own)) for name, own in scores.items()}
+    metrics["questions"] = len(outcomes)
     if all(o.no_answer_probability is not None for o in outcomes):
         metrics["best_f1"], metrics["best_threshold"] = best_threshold(outcomes)
     return metrics

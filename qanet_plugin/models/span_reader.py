@@ -17,7 +17,7 @@ from qanet_plugin.data.batches import Labels, QuestionBatch, WindowTensors
 from qanet_plugin.decoding.spans import sentinel_log_odds
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.network import Pointer, ReaderNetwork, ReaderStates
-from qanet_plugin.modules.qanet_blocks import QaNetBlocks
+from qanet_plugin.modules.stack import SublayerStack
 from qanet_plugin.modules.verifier import Evidence, Reading, Verifier
 from qanet_plugin.modules.word_encoder import WordEncoder
 
@@ -73,12 +73,14 @@ class SpanReader(WindowModel):
             initializer(self)
         if compile:
             for encoder in self.modules():
-                if isinstance(encoder, QaNetBlocks):
+                if isinstance(encoder, SublayerStack):
                     encoder.compile_sublayers()
 
     def build_verifier(self, verifier: Lazy[Verifier]) -> Verifier:
         """A verifier that fits this reader."""
+        vectors = self.network.words.word_vectors
         return verifier.construct(
+            vector_width=vectors.get_output_dim() if vectors else 0,
             vocab=self.vocab,
             state_widths=self.network.widths,
             question_width=self.network.embedding_encoder.get_output_dim(),
@@ -93,7 +95,8 @@ class SpanReader(WindowModel):
         start, end = self.pointer(states.modelled, states.passage_mask)
         no_answer = sentinel_log_odds(start.detach(), end.detach(), self.max_answer_length)
         loss = self._loss(states, start, end, labels.spans) if labels else start.new_zeros(())
-        evidence = Evidence(inputs, states, Reading(start, end, no_answer, loss))
+        reading, vectors = Reading(start, end, no_answer, loss), self.network.words.word_vectors
+        evidence = Evidence(inputs, states, reading, vectors, self.max_answer_length)
         if self.verifier:
             return evidence._replace(reading=self.verifier(evidence, labels))
         return evidence

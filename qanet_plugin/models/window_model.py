@@ -95,8 +95,12 @@ class WindowModel(Model):
         if has_labels:
             output["loss"] = loss / labelled
             for example, found in zip(batch.examples, predictions, strict=True):
-                gold = [answer.text for answer in example.answers or ()]
-                self._metric(found.answer, gold, found.best_candidate, found.no_answer_probability)
+                self._metric(
+                    found.answer,
+                    example.gold_texts,
+                    found.best_candidate,
+                    found.no_answer_probability,
+                )
         return output
 
     def predict(self, batch: QuestionBatch, read: Optional[Read] = None) -> list[Prediction]:

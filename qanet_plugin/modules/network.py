@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Optional
 
-import torch
 from allennlp.common.checks import check_dimensions_match
 from allennlp.modules import Seq2SeqEncoder
 from allennlp.modules.matrix_attention import MatrixAttention

@@ -3,10 +3,14 @@
 The C++ kernels read the parameters in the order in which they are created here.
 """
 
+from collections.abc import Callable
+
+import torch
 from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
 
+from qanet_plugin.errors import InputError
 from qanet_plugin.modules.basics import Dropout
 from qanet_plugin.modules.kernels import operators
 from qanet_plugin.modules.kernels.operators import Kind, Layout
@@ -18,6 +22,7 @@ class Sublayer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
         self.layout = layout
+        self.compiled_branch: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
         """`f(layernorm(x))`"""
@@ -25,7 +30,8 @@ class Sublayer(nn.Module):
 
     @overrides(check_signature=False)
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        return x + self.dropout(self.branch(x, mask))
+        compiled = None if torch.jit.is_tracing() else self.compiled_branch
+        return x + self.dropout((compiled or self.branch)(x, mask))
 
     def forward_packed(self, x: Tensor, bounds: Tensor) -> Tensor:
         """The same through the C++ kernel, on sequences laid end to end: (tokens, width)."""
@@ -53,8 +59,15 @@ class Convolution(Sublayer):
 
 
 class SelfAttention(Sublayer):
-    def __init__(self, width: int, num_heads: int, dropout: float) -> None:
-        super().__init__(width, dropout, Layout(Kind.SELF_ATTENTION, num_heads, 4 * width))
+    def __init__(self, width: int, num_heads: int, dropout: float, *, causal: bool = False) -> None:
+        if num_heads < 1 or width % num_heads:
+            raise InputError(
+                f"An encoder's num_heads ({num_heads}) does not divide its hidden_size ({width}). "
+                "Change one of them."
+            )
+        kind = Kind.CAUSAL_ATTENTION if causal else Kind.SELF_ATTENTION
+        super().__init__(width, dropout, Layout(kind, num_heads, 4 * width))
+        self.causal = causal
         self.project = nn.Linear(width, 3 * width)
         self.combine = nn.Linear(width, width)
         self.head_shape = (num_heads, width // num_heads)
@@ -63,7 +76,11 @@ class SelfAttention(Sublayer):
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
         projected = self.project(self.norm(x)).view(x.size(0), -1, 3, *self.head_shape)
         query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()  # (batch, head, length, size)
-        heads = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
+        # Padding comes last, so under a causal mask no real word sees it.
+        keys_mask = None if self.causal else mask[:, None, None]
+        heads = functional.scaled_dot_product_attention(
+            query, key, value, keys_mask, is_causal=self.causal
+        )
         return self.combine(heads.transpose(1, 2).flatten(2))
 
 

@@ -1,6 +1,6 @@
 """Verifiers, which may turn the reader's span into "no answer"."""
 
-from typing import NamedTuple, Optional
+from typing import Any, NamedTuple, Optional
 
 import torch
 from allennlp.common import Registrable
@@ -28,12 +28,15 @@ class Evidence(NamedTuple):
     inputs: WindowTensors
     states: ReaderStates
     reading: Reading
+    word_vectors: Any  # The reader's embedder for `inputs.words["tokens"]`.
+    max_answer_length: int
 
 
 class Verifier(nn.Module, Registrable):
     """Revises a reading's `no_answer`, and adds its own loss if there are labels.
 
-    Its constructor may ask for `vocab`, `state_widths` (of M0, M1 and M2) and `question_width`.
+    Its constructor may ask for `vocab`, `state_widths` (of M0, M1 and M2), `question_width` and
+    `vector_width`.
     """
 
     @overrides(check_signature=False)

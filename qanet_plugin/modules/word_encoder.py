@@ -2,7 +2,7 @@
 
 import torch
 from allennlp.data import TextFieldTensors
-from allennlp.modules import TextFieldEmbedder
+from allennlp.modules import TextFieldEmbedder, TokenEmbedder
 from overrides import overrides
 from torch import Tensor, nn
 
@@ -29,6 +29,10 @@ class WordEncoder(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.sentinel = nn.Parameter(torch.randn(width))
         self._project_first = project_first
+
+    @property
+    def word_vectors(self) -> TokenEmbedder | None:
+        return getattr(self.embedder, "token_embedder_tokens", None)
 
     @overrides(check_signature=False)
     def forward(self, words: TextFieldTensors) -> Tensor:

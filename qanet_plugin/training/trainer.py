@@ -1,7 +1,7 @@
 """AllenNLP's trainer, corrected for recovery, half precision and several workers."""
 
-import logging
 import os
+import warnings
 from functools import wraps
 from typing import Any, Optional
 
@@ -12,10 +12,9 @@ from allennlp.training import GradientDescentTrainer, Trainer, TrainerCallback
 from allennlp.training.trainer import TrainerCheckpoint
 from overrides import overrides
 
+from qanet_plugin.errors import DivergedError
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.training.checkpointer import save_atomically
-
-logger = logging.getLogger(__name__)
 
 
 @TrainerCallback.register("tune_threshold")
@@ -43,6 +42,7 @@ class RecoverableTrainer(GradientDescentTrainer):
         super().__init__(*args, **kwargs)
         if getattr(self.model, "precision", None) == "fp16":
             self._scaler = torch.amp.GradScaler(self.cuda_device.type)
+        warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
         self._seed = torch.initial_seed()
         self._seeded_step = -1
 
@@ -119,8 +119,8 @@ class RecoverableTrainer(GradientDescentTrainer):
         if not torch.nn.utils.get_total_norm(trained).isfinite():
             raise self._diverged("The weights are no longer finite")
 
-    def _diverged(self, symptom: str) -> FloatingPointError:
-        return FloatingPointError(
+    def _diverged(self, symptom: str) -> DivergedError:
+        return DivergedError(
             f"{symptom} at step {self._total_batches_completed + 1}, so training stopped. The "
             f"checkpoints in {self._serialization_dir} are from before that. Try a lower rate."
         )

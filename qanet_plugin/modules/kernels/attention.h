@@ -20,12 +20,13 @@ inline Vec power_of_two(Vec x) {
 
 struct Head {
   const Matrix query, key, value;  // each (length, size)
+  const bool causal;
 
   // Head `index` of a (length, 3 * width) matrix that holds queries, keys and values side by side.
-  Head(const Matrix all, long index, long size)
+  Head(const Matrix all, long index, long size, bool causal = false)
       : query(all.columns_from(index * size, size)),
         key(all.columns_from(all.columns / 3 + index * size, size)),
-        value(all.columns_from(all.columns / 3 * 2 + index * size, size)) {}
+        value(all.columns_from(all.columns / 3 * 2 + index * size, size)), causal(causal) {}
 
   float scale() const { return 1 / std::sqrt(float(key.columns)); }
 
@@ -41,6 +42,8 @@ struct Head {
   Matrix weights(long first, long count, Scratch& scratch) const {
     const Matrix scores = scratch(key.rows, whole_vectors(count));
     multiply(scores, key, as_panel(query.rows_from(first, count), scratch));
+    for (long r = first + 1; causal && r < scores.rows; r++)
+      std::fill_n(&scores(r, 0), std::min(r - first, count), -INFINITY);
     const float factor = scale() * float(M_LOG2E);
     for (long c = 0; c < scores.columns; c += LANES) {
       Vec top = scores.vec(0, c), total{};

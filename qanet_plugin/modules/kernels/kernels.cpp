@@ -41,6 +41,7 @@ struct Convolution {
 };
 
 // `size` is the number of heads. Saves queries, keys, values and the heads' outputs.
+template <bool CAUSAL>
 struct SelfAttention {
   const Linear project, combine;
   const long heads, head_size;
@@ -59,7 +60,7 @@ struct SelfAttention {
   void forward(const Matrix x, const Matrix saved, const Matrix y) const {
     project.forward(x, projected(saved));
     for (long h = 0; h < heads; h++)
-      Head(projected(saved), h, head_size)
+      Head(projected(saved), h, head_size, CAUSAL)
           .forward(attended(saved).columns_from(h * head_size, head_size));
     combine.forward(attended(saved), y);
   }
@@ -68,7 +69,7 @@ struct SelfAttention {
     const Matrix dattended = scratch(x.rows, x.columns), dprojected = scratch(x.rows, 3 * x.columns);
     combine.backward(attended(saved), dy, dattended);
     for (long h = 0; h < heads; h++)
-      Head(projected(saved), h, head_size)
+      Head(projected(saved), h, head_size, CAUSAL)
           .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size));
     project.backward(x, dprojected, dx);
   }
@@ -140,7 +141,8 @@ void run(const Call& call) {
 
 // The backward pass if the call has room for gradients, and otherwise the forward pass.
 extern "C" void sublayer(const Call* call) {
-  constexpr void (*kinds[])(const Call&) = {run<Convolution>, run<SelfAttention>, run<FeedForward>};
+  constexpr void (*kinds[])(const Call&) = {run<Convolution>, run<SelfAttention<false>>,
+                                            run<FeedForward>, run<SelfAttention<true>>};
   kinds[call->kind](*call);
 }
 

@@ -18,6 +18,7 @@ class Kind(IntEnum):
     CONVOLUTION = 0
     SELF_ATTENTION = 1
     FEED_FORWARD = 2
+    CAUSAL_ATTENTION = 3
 
 
 class Layout(NamedTuple):

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := build/demo
+# The tests and the benchmark put this folder on their path when they need allennlp-models.
+# Installed the usual way, it would be imported by every `allennlp` command.
+PEER := .venv/peer
+
+.PHONY: setup demo test lint bench
+
+setup: .venv/.ready
+
+.venv/.ready: pyproject.toml setup.py constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt torch
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,models,onnx]'
+	$(BIN)/pip install --quiet --no-deps --require-hashes -r qanet_bootstrap/allennlp.txt
+	$(BIN)/pip install --quiet --no-deps --require-hashes -r benchmarks/allennlp-models.txt \
+		--upgrade --target $(PEER)
+	touch $@
+
+demo: export ALLENNLP_LOG_LEVEL = ERROR
+demo: setup
+	$(BIN)/allennlp train training_configs/overfit.jsonnet -s $(DEMO) --force
+	$(BIN)/allennlp evaluate $(DEMO)/model.tar.gz fixtures/train-v2.0.json
+	$(BIN)/allennlp predict $(DEMO)/model.tar.gz fixtures/questions.jsonl
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: setup
+	$(BIN)/python -m benchmarks.run

@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside peers. `make bench` runs `benchmarks.run`."""

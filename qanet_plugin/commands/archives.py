@@ -1,0 +1,108 @@
+"""The subcommands that work on trained archives."""
+
+import argparse
+import json
+from pathlib import Path
+
+from allennlp.commands.subcommand import Subcommand
+from allennlp.models import load_archive
+from overrides import overrides
+
+from qanet_plugin.commands.base import ModelCommand, add_device_argument
+from qanet_plugin.data.files import local_path, refuse_to_overwrite
+from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.errors import InputError
+from qanet_plugin.predictors import onnx
+from qanet_plugin.predictors.probe import probe
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.predictors.tuning import build_ensemble, tune
+
+
+@Subcommand.register("squad-tune")
+class SquadTune(ModelCommand):
+    """Fit the no-answer threshold to your own labelled data, into a new archive."""
+
+    @overrides
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("archive", help="a model.tar.gz, which is left as it is")
+        parser.add_argument("data", help="the labelled questions")
+        parser.add_argument("--output-file", required=True, help="the archive to write")
+        parser.add_argument(
+            "--precision",
+            type=float,
+            help="in place of the best F1, answer as many questions as possible while the answers "
+            "given have this mean F1, as a percentage (80) or a fraction (0.8)",
+        )
+        add_device_argument(parser)
+
+    @overrides
+    def run(self, args: argparse.Namespace) -> None:
+        wanted = args.precision
+        if wanted is not None:
+            if not 0 < wanted <= 100:
+                raise InputError(f"--precision must be above 0 and at most 100, not {wanted:g}.")
+            wanted *= 100 if wanted <= 1 else 1
+        metrics = tune(
+            args.archive,
+            args.data,
+            args.output_file,
+            precision=wanted,
+            cuda_device=args.cuda_device,
+        )
+        print(json.dumps(metrics, indent=2))
+
+
+@Subcommand.register("squad-ensemble")
+class SquadEnsemble(ModelCommand):
+    """Combine archives into one that averages their probabilities."""
+
+    @overrides
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("archives", nargs="+", help="the members")
+        parser.add_argument("--data", required=True, help="labelled questions, for the threshold")
+        parser.add_argument("--output-file", required=True, help="the archive to write")
+        add_device_argument(parser)
+
+    @overrides
+    def run(self, args: argparse.Namespace) -> None:
+        metrics = build_ensemble(
+            args.archives, args.data, args.output_file, cuda_device=args.cuda_device
+        )
+        print(json.dumps(metrics, indent=2))
+
+
+@Subcommand.register("squad-probe")
+class SquadProbe(ModelCommand):
+    """Measure how often a model declines a question whose name, number or date was swapped."""
+
+    @overrides
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("archive", help="a model.tar.gz")
+        parser.add_argument("data", help="labelled questions that the model was not trained on")
+        parser.add_argument("--seed", type=int, default=0, help="chooses the swaps")
+        add_device_argument(parser)
+
+    @overrides
+    def run(self, args: argparse.Namespace) -> None:
+        examples = read_examples(args.data)
+        archive = load_archive(local_path(args.archive), args.cuda_device)
+        predictor = SpanReaderPredictor(archive.model, archive.validation_dataset_reader)
+        print(json.dumps(probe(predictor, examples, args.seed), indent=2))
+
+
+@Subcommand.register("export-onnx")
+class ExportOnnx(ModelCommand):
+    """Export a reader's network to ONNX, for any batch size and length."""
+
+    @overrides
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("archive", help="a model.tar.gz")
+        parser.add_argument("output", type=Path, help="the .onnx file to write")
+        parser.add_argument("--int8", action="store_true", help="quantise the weight matrices")
+
+    @overrides
+    def run(self, args: argparse.Namespace) -> None:
+        refuse_to_overwrite(args.output, [args.archive])
+        archive = load_archive(local_path(args.archive))
+        onnx.export(archive.model, archive.validation_dataset_reader, args.output, int8=args.int8)
+        print(f"Wrote {args.output}")

@@ -1,0 +1,71 @@
+"""What the subcommands share."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from allennlp.commands.subcommand import Subcommand
+from overrides import overrides
+
+from qanet_bootstrap.archives import ArchiveError
+from qanet_plugin.errors import DivergedError, InputError
+
+
+def report_errors(run: Callable[[argparse.Namespace], object], args: argparse.Namespace) -> None:
+    """Run a command. An error that the user can correct ends it with one line, not a traceback."""
+    try:
+        run(args)
+    except (
+        InputError,
+        ArchiveError,
+        DivergedError,
+        FileNotFoundError,
+        IsADirectoryError,
+        PermissionError,
+    ) as error:
+        if os.environ.get("ALLENNLP_DEBUG"):
+            raise
+        sys.exit(f"allennlp: error: {error}")
+
+
+class Command(Subcommand):
+    """A subcommand whose docstring is its help."""
+
+    requires_plugins = False  # The import hook has loaded ours, and the others cost seconds.
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        raise NotImplementedError
+
+    def run(self, args: argparse.Namespace) -> None:
+        raise NotImplementedError
+
+    @overrides
+    def add_subparser(self, parser: argparse._SubParsersAction) -> argparse.ArgumentParser:
+        summary = (self.__doc__ or "").splitlines()[0]
+        subparser = parser.add_parser(self.name, description=self.__doc__, help=summary)
+        self.add_arguments(subparser)
+        subparser.set_defaults(func=partial(report_errors, self.run))
+        return subparser
+
+
+class ModelCommand(Command):
+    """A subcommand that loads an archive, which may hold other plugins' components."""
+
+    requires_plugins = True
+
+    @overrides
+    def add_subparser(self, parser: argparse._SubParsersAction) -> argparse.ArgumentParser:
+        subparser = super().add_subparser(parser)
+        subparser.set_defaults(func=partial(report_errors, self._run_quietly))
+        return subparser
+
+    def _run_quietly(self, args: argparse.Namespace) -> None:
+        logging.getLogger("allennlp").setLevel(logging.WARNING)
+        self.run(args)
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cuda-device", type=int, default=-1, help="the GPU to use, if any")

@@ -1,0 +1,39 @@
+"""Bootstrap intervals and calibration."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qanet_plugin.metrics.answer_scores import Outcome
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def bootstrap(values: Sequence[float], resamples: int = 2000) -> Interval:
+    """100 times the mean, with its 95% interval. For a paired interval, pass the differences."""
+    distinct, counts = np.unique(values, return_counts=True)
+    # Resampling the questions is drawing how often each distinct score comes up.
+    drawn = np.random.default_rng(0).multinomial(len(values), counts / len(values), resamples)
+    low, high = np.percentile(100 * (drawn @ distinct) / len(values), [2.5, 97.5])
+    return Interval(100 * float(np.mean(values)), float(low), float(high))
+
+
+class Bin(NamedTuple):
+    questions: int
+    stated: float  # The mean no-answer probability.
+    observed: float  # The share that is unanswerable.
+
+
+def calibration(outcomes: Sequence[Outcome]) -> tuple[list[Bin], float]:
+    """The filled ones of ten equal-width bins, and the expected calibration error."""
+    stated = np.array([outcome.no_answer_probability for outcome in outcomes], dtype=float)
+    observed = np.array([not outcome.has_answer for outcome in outcomes])
+    index = np.minimum(stated * 10, 9).astype(int)
+    members = [index == number for number in np.unique(index)]
+    bins = [Bin(int(m.sum()), stated[m].mean(), observed[m].mean()) for m in members]
+    return bins, sum(b.questions * abs(b.stated - b.observed) for b in bins) / len(outcomes)

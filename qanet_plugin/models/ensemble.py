@@ -1,0 +1,52 @@
+"""An ensemble of trained readers."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Optional
+
+import torch
+from allennlp.common import Lazy
+from allennlp.data import Vocabulary
+from allennlp.models import Model
+from overrides import overrides
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from qanet_plugin.data.batches import Labels, QuestionBatch
+from qanet_plugin.models.member import Member
+from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.modules.verifier import Reading
+
+
+def _log_mean(log_probabilities: Iterable[Tensor]) -> Tensor:
+    stacked = torch.stack(list(log_probabilities))
+    return stacked.logsumexp(0) - math.log(len(stacked))
+
+
+@Model.register("reader_ensemble")
+class ReaderEnsemble(WindowModel):
+    """Averages its members' probabilities: of each start, of each end and of "no answer"."""
+
+    def __init__(
+        self, vocab: Vocabulary, *, members: dict[str, Lazy[Member]], **kwargs: Any
+    ) -> None:
+        built = [
+            member.construct(serialization_dir=kwargs["serialization_dir"], name=name)
+            for name, member in sorted(members.items())
+        ]
+        kwargs.setdefault("max_answer_length", max(m.model.max_answer_length for m in built))
+        super().__init__(vocab, **kwargs)
+        self.members = nn.ModuleList(built)
+
+    @overrides
+    def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
+        members: Iterable[Any] = self.members
+        readings = [member.model.read(member.own(batch), labels) for member in members]
+        no = _log_mean(logsigmoid(reading.no_answer) for reading in readings)
+        yes = _log_mean(logsigmoid(-reading.no_answer) for reading in readings)
+        return Reading(
+            _log_mean(reading.start for reading in readings),
+            _log_mean(reading.end for reading in readings),
+            no - yes,
+            torch.stack([reading.loss for reading in readings]).mean(),
+        )

@@ -1,0 +1,76 @@
+"""The Python API."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from allennlp.common.checks import check_for_gpu
+from allennlp.models import load_archive
+
+from qanet_plugin.data.examples import Example
+from qanet_plugin.data.files import local_path
+from qanet_plugin.decoding.answers import Prediction
+from qanet_plugin.errors import InputError
+from qanet_plugin.predictors.requests import parse_request
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+
+Context = str | Sequence[str]
+
+
+class Reader:
+    """Answers questions with a trained model. Several threads may share one."""
+
+    def __init__(self, predictor: SpanReaderPredictor) -> None:
+        self._predictor = predictor
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike,
+        *,
+        cuda_device: int = -1,
+        overrides: dict[str, Any] | None = None,
+        onnx: str | os.PathLike | None = None,
+    ) -> "Reader":
+        """Open a `model.tar.gz`. `overrides` changes its config: `{"model.threshold": 0.3}`."""
+        check_for_gpu(cuda_device)
+        archive = load_archive(local_path(path), cuda_device, overrides or "")
+        graph = os.fspath(onnx) if onnx else None
+        return cls(
+            SpanReaderPredictor(archive.model, archive.validation_dataset_reader, onnx=graph)
+        )
+
+    def answer(
+        self, question: str, context: Context, *, top_k: int = 1, always_answer: bool | None = None
+    ) -> Prediction:
+        """Ask one question of a document, or of a list of documents."""
+        return self._predictor.answer([_example(question, context, top_k, always_answer)])[0]
+
+    def answer_batch(
+        self,
+        pairs: Iterable[tuple[str, Context]],
+        *,
+        top_k: int = 1,
+        always_answer: bool | None = None,
+        batch_size: int = 256,
+        progress: bool = False,
+    ) -> list[Prediction]:
+        """Answer (question, context) pairs, in order. All are checked before any is answered."""
+        examples = []
+        for index, pair in enumerate(pairs):
+            try:
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise InputError("expected (question, context).")
+                examples.append(_example(pair[0], pair[1], top_k, always_answer))
+            except InputError as error:
+                raise InputError(f"pair {index}: {error}") from None
+        return self._predictor.answer_all(examples, batch_size, progress)
+
+
+def _example(question: str, context: Context, top_k: int, always_answer: bool | None) -> Example:
+    text = (
+        {"contexts": list(context)} if isinstance(context, list | tuple) else {"context": context}
+    )
+    return parse_request(
+        {"question": question, **text, "top_k": top_k, "always_answer": always_answer}
+    )

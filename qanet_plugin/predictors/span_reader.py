@@ -1,0 +1,107 @@
+"""The predictor behind `allennlp predict`."""
+
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any, Optional
+
+from allennlp.common import JsonDict
+from allennlp.data import DatasetReader, Instance
+from allennlp.models import Model
+from allennlp.predictors import Predictor
+from overrides import overrides
+from tqdm.auto import tqdm
+
+from qanet_plugin.data.examples import Example
+from qanet_plugin.data.reader import SquadV2Reader
+from qanet_plugin.decoding.answers import Prediction
+from qanet_plugin.errors import InputError
+from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.predictors.onnx import OnnxRuntime
+from qanet_plugin.predictors.requests import parse_request
+
+logger = logging.getLogger(__name__)
+
+
+class _BrokenLine(dict[str, Any]):
+    """Stands for a line that is not JSON, because an exception in `load_line` would end the run."""
+
+
+@Predictor.register("span_reader")
+class SpanReaderPredictor(Predictor):
+    """One result for each input, in order. An input that cannot be used gives an `error`.
+
+    `onnx` names a file from `allennlp export-onnx`, to run in place of the PyTorch network.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        dataset_reader: DatasetReader,
+        frozen: bool = True,
+        onnx: Optional[str] = None,
+    ) -> None:
+        if not isinstance(model, WindowModel) or not isinstance(dataset_reader, SquadV2Reader):
+            raise InputError(
+                "Answering questions needs one of qanet-plugin's readers and a squad_v2 dataset "
+                f"reader, not {type(model).__name__} and {type(dataset_reader).__name__}."
+            )
+        super().__init__(model, dataset_reader, frozen)
+        self._read = OnnxRuntime(onnx, model).read if onnx else None
+        self._inputs_seen = 0
+
+    def answer(self, examples: Sequence[Example]) -> list[Prediction]:
+        return self._model.predict(self._dataset_reader.batch(examples), self._read)
+
+    def answer_all(
+        self, examples: Sequence[Example], batch_size: int = 256, progress: bool = True
+    ) -> list[Prediction]:
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        predictions: list[Prediction] = []
+        with tqdm(total=len(examples), unit="question", disable=not progress) as bar:
+            for first in range(0, len(examples), batch_size):
+                predictions += self.answer(examples[first : first + batch_size])
+                bar.update(len(predictions) - first)
+        return predictions
+
+    @overrides
+    def load_line(self, line: str) -> JsonDict:
+        try:
+            return json.loads(line.removeprefix("\ufeff"))
+        except json.JSONDecodeError as error:
+            return _BrokenLine(error=f"broken JSON at column {error.pos + 1}: {error.msg}.")
+        except (ValueError, RecursionError) as error:
+            return _BrokenLine(error=f"broken JSON: {error}.")
+
+    @overrides
+    def predict_json(self, inputs: JsonDict) -> JsonDict:
+        return self.predict_batch_json([inputs])[0]
+
+    @overrides
+    def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
+        results, examples = [], {}
+        for position, value in enumerate(inputs):
+            self._inputs_seen += 1
+            results.append({"id": value.get("id") if isinstance(value, dict) else None})
+            try:
+                if isinstance(value, _BrokenLine):
+                    raise InputError(value["error"])
+                examples[position] = parse_request(value)
+            except InputError as error:
+                results[-1]["error"] = str(error)
+                logger.warning("Input %d (id %r): %s", self._inputs_seen, results[-1]["id"], error)
+        for position, found in zip(examples, self.answer(list(examples.values())), strict=True):
+            several = inputs[position].get("contexts") is not None
+            results[position].update(found.to_json(with_context_index=several))
+        return results
+
+    @overrides
+    def predict_instance(self, instance: Instance) -> JsonDict:
+        return self.predict_batch_instance([instance])[0]
+
+    @overrides
+    def predict_batch_instance(self, instances: list[Instance]) -> list[JsonDict]:
+        examples = [instance["metadata"].metadata.example for instance in instances]
+        pairs = zip(examples, self.answer(examples), strict=True)
+        return [{"id": example.id, **prediction.to_json()} for example, prediction in pairs]

@@ -1,0 +1,156 @@
+"""Gathers what the report shows, and fills in its template."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from qanet_plugin.data.examples import Example
+from qanet_plugin.data.tokens import tokenize
+from qanet_plugin.metrics.squad_v2 import QUESTION_SCORES, question_scores
+from qanet_plugin.metrics.thresholds import best_threshold, threshold_curve
+from qanet_plugin.metrics.uncertainty import bootstrap, calibration
+from qanet_plugin.reports.error_kinds import (
+    KINDS,
+    absent_specifiers,
+    kind_of,
+    place_of,
+    predicted_place,
+)
+from qanet_plugin.reports.systems import System
+
+_LABELS = {
+    "f1": "F1",
+    "em": "Exact match",
+    "avna": "Answer or no answer",
+    "has_answer_f1": "F1, answerable",
+    "has_answer_em": "Exact match, answerable",
+    "no_answer_accuracy": "Unanswerable, declined",
+}
+_QUESTION_WORDS = ("what", "which", "who", "when", "where", "why", "how many", "how", "other")
+_QUESTION_WORD = re.compile(r"\b(what|which|who|when|where|why|how many|how)(?:m|se)?\b")
+_LENGTHS = {
+    "no answer": 0,
+    "1 word": 1,
+    "2 words": 2,
+    "3 to 4": 4,
+    "5 to 9": 9,
+    "10 or more": np.inf,
+}
+
+
+def render(
+    data_name: str, examples: Sequence[Example], system: System, baseline: System | None
+) -> str:
+    passages = {
+        text: index for index, text in enumerate(dict.fromkeys(e.contexts[0] for e in examples))
+    }
+    rows = _rows(examples, system, baseline, passages)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("qanet_plugin.reports"), autoescape=True
+    )
+    return environment.get_template("report.html").render(
+        data_name=data_name,
+        system=system,
+        baseline=baseline,
+        headline=_headline(system, baseline),
+        charts=_charts(system) if system.has_probabilities else None,
+        tables={
+            "Question word": _groups(examples, system, _question_word, _QUESTION_WORDS),
+            "Gold answer length": _groups(examples, system, _answer_length, list(_LENGTHS)),
+        },
+        kinds=KINDS,
+        counts=Counter(row["kind"] for row in rows)
+        + Counter(row.get("change") for row in rows)
+        + Counter("absent" for row in rows if row.get("absent")),
+        data={"rows": rows, "passages": list(passages), "kinds": KINDS},
+    )
+
+
+def _headline(system: System, baseline: System | None) -> list[dict[str, Any]]:
+    tiles = []
+    for name in QUESTION_SCORES:
+        if scores := question_scores(system.outcomes, name):
+            tile = {"label": _LABELS[name], "interval": bootstrap(scores)}
+            if baseline:
+                others = question_scores(baseline.outcomes, name)
+                tile["change"] = bootstrap([a - b for a, b in zip(scores, others, strict=True)])
+            tiles.append(tile)
+    return tiles
+
+
+def _charts(system: System) -> dict[str, Any]:
+    curve = threshold_curve(system.outcomes)
+    shown = np.unique(np.linspace(0, len(curve.f1) - 1, 400).astype(int))
+    bins, error = calibration(system.outcomes)
+    return {
+        "curve": [(curve.thresholds[index], curve.f1[index]) for index in shown],
+        "low": min(90, int(curve.f1.min() // 10 * 10)),
+        "high": min(100, int(curve.f1.max() // 10 * 10 + 10)),
+        "best": best_threshold(system.outcomes),
+        "bins": bins,
+        "calibration_error": error,
+    }
+
+
+def _question_word(example: Example) -> str:
+    found = _QUESTION_WORD.search(example.question.lower())
+    return found[1] if found else "other"
+
+
+def _answer_length(example: Example) -> str:
+    words = len(example.answers[0].text.split()) if example.answers else 0
+    return next(label for label, most in _LENGTHS.items() if words <= most)
+
+
+def _groups(
+    examples: Sequence[Example],
+    system: System,
+    group: Callable[[Example], str],
+    order: Sequence[str],
+) -> list[tuple[str, int, float, float]]:
+    scores = defaultdict(list)
+    for example, outcome in zip(examples, system.outcomes, strict=True):
+        scores[group(example)].append((outcome.f1, outcome.exact))
+    return [(n, len(scores[n]), *(100 * np.mean(scores[n], axis=0))) for n in order if scores[n]]
+
+
+def _rows(
+    examples: Sequence[Example], system: System, baseline: System | None, passages: dict[str, int]
+) -> list[dict[str, Any]]:
+    @cache
+    def words(context: str) -> set[str]:
+        return {word.lower() for word, _, _ in tokenize(context)}
+
+    rows = []
+    for index, example in enumerate(examples):
+        context, predicted, outcome = (
+            example.contexts[0],
+            system.predictions[index],
+            system.outcomes[index],
+        )
+        places = (place_of(answer, context) for answer in example.answers or ())
+        row = {
+            "id": str(example.id),
+            "question": example.question,
+            "passage": passages[context],
+            "gold": list(dict.fromkeys(example.gold_texts)),
+            "goldPlaces": sorted({place for place in places if place}),
+            "answer": predicted.answer,
+            "place": predicted_place(example, predicted),
+            "probability": predicted.no_answer_probability,
+            "f1": round(100 * outcome.f1),
+            "kind": kind_of(example, predicted, outcome),
+        }
+        if row["kind"] == "unanswerable":
+            row["absent"] = absent_specifiers(example.question, words(context))
+        if baseline:
+            row["before"] = baseline.predictions[index].answer
+            if change := outcome.f1 - baseline.outcomes[index].f1:
+                row["change"] = "better" if change > 0 else "worse"
+        rows.append(row)
+    return rows
