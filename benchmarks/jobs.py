@@ -22,7 +22,7 @@ def _trainer(config: str, data: str, overrides: dict[str, Any], folder: str) -> 
     from allennlp.common.util import prepare_environment
     from allennlp.data import DatasetReader
 
-    settings = {
+    settings: dict[str, Any] = {
         "train_data_path": data,
         "validation_data_path": None,
         "vocabulary": {},
@@ -39,7 +39,7 @@ def _trainer(config: str, data: str, overrides: dict[str, Any], folder: str) -> 
     params.pop("evaluation", None)
     prepare_environment(params)
     reader = params.get("validation_dataset_reader", params["dataset_reader"]).duplicate()
-    trainer = TrainModel.from_params(params, serialization_dir=folder, local_rank=0).trainer
+    trainer: Any = TrainModel.from_params(params, serialization_dir=folder, local_rank=0).trainer
     for callback in trainer._callbacks:
         callback.on_start(trainer)
     return trainer, DatasetReader.from_params(reader)
@@ -154,7 +154,7 @@ def transformer(name: str, samples: str) -> dict[str, float]:
 
 
 def matrix_rate() -> dict[str, float]:
-    """GFLOP/s on large float32 matrices: PyTorch's default, and the best that it can be made to do."""
+    """GFLOP/s on large float32 matrices: with PyTorch's default, and with its best library."""
     size = 2048
     a = torch.randn(size, size, device="cuda" if CUDA_DEVICE >= 0 else "cpu")
     products = {"default": partial(torch.mm, a, a)}

@@ -14,7 +14,6 @@ from typing import Any
 
 import torch
 from allennlp.common import Params
-from allennlp.models import load_archive
 from rich.console import Console
 from rich.table import Table
 
@@ -25,6 +24,7 @@ from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.metrics.answer_scores import exact_and_f1
 from qanet_plugin.predictors import onnx
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 
 Job = Callable[[], dict[str, float]]
 Rounds = dict[str, list[dict[str, float]]]
@@ -96,10 +96,10 @@ def _reading_jobs(folder: Path, archive: Path, report: dict[str, Any]) -> dict[s
     )
     if archive.exists():
         jobs["qanet_small"], report["dev_f1"] = ours, {"qanet_small": _dev_f1(archive, None)}
-        loaded = load_archive(archive)
+        loaded = SpanReaderPredictor.load(archive)
         for name, int8 in (("qanet_small, ONNX", False), ("qanet_small, ONNX int8", True)):
             graph = folder / f"{int8}.onnx"
-            onnx.export(loaded.model, loaded.validation_dataset_reader, graph, int8=int8)
+            onnx.export(loaded.model, loaded.reader, graph, int8=int8)
             report["dev_f1"][name] = _dev_f1(archive, graph)
             if report["dev_f1"]["qanet_small"] - report["dev_f1"][name] < 0.3:
                 jobs[name] = partial(ours, onnx=str(graph))

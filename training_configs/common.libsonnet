@@ -106,8 +106,8 @@
     vectors+: { normalize: true },
     model+: { match_features: true, project_first: true },
     trainer+: {
-      optimizer: { type: 'muon', lr: 2e-3, weight_decay: 0.01 },
-      learning_rate_scheduler+: { warmup_steps: 200, decay_fraction: 0.5 },
+      optimizer: { type: 'muon', lr: 4e-3, weight_decay: 0.01 },
+      learning_rate_scheduler+: { warmup_steps: 200, decay_fraction: 0.7 },
       moving_average+: { decay: 0.997 },
     },
   },

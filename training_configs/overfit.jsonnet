@@ -21,7 +21,6 @@ common.qanet + common.improvements + {
   },
   trainer+: {
     num_epochs: 1,
-    optimizer+: { lr: 4e-3 },
     learning_rate_scheduler+: { warmup_steps: 20 },
     moving_average+: { decay: 0.9 },
   },

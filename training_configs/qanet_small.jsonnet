@@ -6,9 +6,11 @@ common.qanet + common.improvements + {
   num_heads:: 3,
   characters+: { embedding_dim: 16, num_filters: 64 },
   model+: {
-    model_encoder+: { num_blocks: 2 },
+    // So few layers gain nothing from stochastic depth.
+    embedding_encoder+: { last_survival: 1 },
+    model_encoder+: { num_blocks: 2, last_survival: 1 },
     num_passes: 2,
     dropout: 0.05,
   },
-  trainer+: { num_epochs: 1 },
+  trainer+: { num_epochs: 1, optimizer+: { lr: 6e-3 } },
 }

@@ -9,5 +9,5 @@ common.experiment + common.improvements + {
   validation_data_loader: config.data_loader { shuffle: false },
   evaluation: {},
   model: { type: 'verifier_lm', word_vectors: config.vectors, transformer: common.transformer },
-  trainer+: { num_epochs: 1, validation_metric: '-perplexity', optimizer+: { lr: 4e-3 } },
+  trainer+: { num_epochs: 1, validation_metric: '-perplexity' },
 }

@@ -5,11 +5,10 @@ import json
 from pathlib import Path
 
 from allennlp.commands.subcommand import Subcommand
-from allennlp.models import load_archive
 from overrides import overrides
 
 from qanet_plugin.commands.base import ModelCommand, add_device_argument
-from qanet_plugin.data.files import local_path, refuse_to_overwrite
+from qanet_plugin.data.files import refuse_to_overwrite
 from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors import onnx
@@ -85,8 +84,7 @@ class SquadProbe(ModelCommand):
     @overrides
     def run(self, args: argparse.Namespace) -> None:
         examples = read_examples(args.data)
-        archive = load_archive(local_path(args.archive), args.cuda_device)
-        predictor = SpanReaderPredictor(archive.model, archive.validation_dataset_reader)
+        predictor = SpanReaderPredictor.load(args.archive, args.cuda_device)
         print(json.dumps(probe(predictor, examples, args.seed), indent=2))
 
 
@@ -103,6 +101,6 @@ class ExportOnnx(ModelCommand):
     @overrides
     def run(self, args: argparse.Namespace) -> None:
         refuse_to_overwrite(args.output, [args.archive])
-        archive = load_archive(local_path(args.archive))
-        onnx.export(archive.model, archive.validation_dataset_reader, args.output, int8=args.int8)
+        loaded = SpanReaderPredictor.load(args.archive)
+        onnx.export(loaded.model, loaded.reader, args.output, int8=args.int8)
         print(f"Wrote {args.output}")

@@ -39,7 +39,7 @@ def _accept_new_num_epochs(stored: Path, wanted: dict) -> None:
         config["trainer"]["num_epochs"] = trainer["num_epochs"]
         if config == wanted:
             with atomic_write(stored) as path:
-                Params(config).to_file(path)
+                Params(config).to_file(str(path))
 
 
 class _Evaluate(evaluate.Evaluate):

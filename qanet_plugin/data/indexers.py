@@ -13,13 +13,14 @@ class CasedWordIndexer(SingleIdTokenIndexer):
 
     def __init__(self, *, namespace: str = "tokens") -> None:
         super().__init__(namespace)
+        self.namespace: str = namespace
 
     @overrides
     def tokens_to_indices(
         self, tokens: list[Token], vocabulary: Vocabulary
     ) -> dict[str, list[int]]:
         known = vocabulary.get_token_to_index_vocabulary(self.namespace)
-        words = (token.text if token.text in known else token.text.lower() for token in tokens)
+        words = (word if word in known else word.lower() for word in map(Token.ensure_text, tokens))
         return {"tokens": [vocabulary.get_token_index(word, self.namespace) for word in words]}
 
 
@@ -34,14 +35,14 @@ class FirstCharactersIndexer(TokenIndexer):
 
     @overrides
     def count_vocab_items(self, token: Token, counter: dict[str, dict[str, int]]) -> None:
-        for character in token.text[: self._max_length]:
+        for character in token.ensure_text()[: self._max_length]:
             counter[self._namespace][character] += 1
 
     @overrides
     def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
         known = vocabulary.get_token_to_index_vocabulary(self._namespace)
         unknown = vocabulary.get_token_index("no character", self._namespace)
-        words = (token.text[: self._max_length] for token in tokens)
+        words = (token.ensure_text()[: self._max_length] for token in tokens)
         return {"token_characters": [[known.get(c, unknown) for c in word] for word in words]}
 
     @overrides

@@ -33,9 +33,10 @@ def make_instance(example: Example, batcher: Batcher) -> Instance:
     question, (passage, shared) = _tokens(example.question), _passage(context)
     metadata = QuestionMetadata(shared, id=example.id, question_tokens=[t.text for t in question])
     metadata.example, metadata.batcher = example, batcher
+    passage_field = TextField(passage)
     fields: dict[str, Field] = {
         "question": TextField(question),
-        "passage": TextField(passage),
+        "passage": passage_field,
         "metadata": MetadataField(metadata),
     }
     if example.answers is not None:
@@ -44,8 +45,8 @@ def make_instance(example: Example, batcher: Batcher) -> Instance:
         spans = (covering_tokens(answer, context, offsets) for answer in example.answers)
         # -1 is AllenNLP's "no index": an answer that is not in its context has no label.
         first, last = next(filter(None, spans), (-1, -1) if example.answers else NO_ANSWER)
-        fields["span_start"] = IndexField(first, fields["passage"])
-        fields["span_end"] = IndexField(last, fields["passage"])
+        fields["span_start"] = IndexField(first, passage_field)
+        fields["span_end"] = IndexField(last, passage_field)
     return Instance(fields)
 
 

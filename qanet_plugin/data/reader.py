@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Optional
 
 from allennlp.data import DatasetReader, Instance, TokenIndexer
+from allennlp.data.fields import TextField
 from overrides import overrides
 
 from qanet_plugin.data.batches import QuestionBatch
@@ -150,8 +151,9 @@ class SquadV2Reader(DatasetReader):
 
     @overrides
     def apply_token_indexers(self, instance: Instance) -> None:
-        for name in ("question", "passage"):
-            instance[name].token_indexers = self.token_indexers
+        for field in instance.values():
+            if isinstance(field, TextField):
+                field.token_indexers = self.token_indexers
 
 
 def _corpus(examples: Sequence[Example], cached: bool) -> Corpus:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, Optional
+from typing import Any, Optional, cast
 
 from allennlp.data import DatasetReader, Instance, Token, TokenIndexer
 from allennlp.data.fields import TextField
@@ -55,4 +55,4 @@ class RunningTextReader(DatasetReader):
 
     @overrides
     def apply_token_indexers(self, instance: Instance) -> None:
-        instance["text"].token_indexers = self._token_indexers
+        cast(TextField, instance["text"]).token_indexers = self._token_indexers

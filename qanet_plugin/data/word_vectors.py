@@ -35,7 +35,9 @@ class FrequentWordsVocabulary(Vocabulary):
     ) -> Vocabulary:
         # No token holds a space, so an entry with one could never be used.
         words = [w for w in first_words(pretrained_file, num_frequent_words) if w.split() == [w]]
-        return cls.from_instances(instances, min_count=min_count, tokens_to_add={namespace: words})
+        return cls.from_instances(
+            instances, min_count=min_count or {}, tokens_to_add={namespace: words}
+        )
 
 
 def load_vectors(
@@ -80,12 +82,13 @@ class WordVectors(Embedding):
             weight = torch.zeros(len(words), embedding_dim)
         super().__init__(
             embedding_dim,
-            weight=weight,
+            weight=torch.FloatTensor(weight),
             trainable=False,
             vocab=vocab,
             vocab_namespace=vocab_namespace,
         )
         self._normalize = normalize
+        self._namespace = vocab_namespace
 
     @overrides
     def extend_vocab(
@@ -96,7 +99,7 @@ class WordVectors(Embedding):
         model_path: Optional[str] = None,
     ) -> None:
         """New words get their vector from the given source, or else what they had before."""
-        namespace = vocab_namespace or self._vocab_namespace
+        namespace = vocab_namespace or self._namespace
         known = extended_vocab.get_token_to_index_vocabulary(namespace)
         if not (words := list(known)[len(self.weight) :]):
             return

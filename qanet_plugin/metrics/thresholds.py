@@ -15,22 +15,24 @@ class Curve(NamedTuple):
     thresholds: np.ndarray
     f1: np.ndarray  # 0 to 100, over all questions
     precision: np.ndarray  # 0 to 100: the mean F1 of the answers given; 0 if there are none
-    answered: np.ndarray
 
 
 def threshold_curve(outcomes: Sequence[Outcome]) -> Curve:
-    table = np.array(
-        sorted((o.no_answer_probability, o.f1_if_answered, o.f1_if_declined) for o in outcomes)
-    )
-    probabilities, if_answered, if_declined = table.T
+    ordered = sorted(outcomes, key=lambda outcome: outcome.no_answer_probability or 0)
+    probabilities = np.array([outcome.no_answer_probability for outcome in ordered])
     # Thresholds lie midway between neighbours, so rounding noise does not flip a decision.
     edges = np.concatenate([[0], probabilities, [1]])
     thresholds = np.unique([*((edges[1:-1] + edges[:-2]) / 2)[edges[1:-1] > edges[:-2]], 1.0])
     answered = probabilities.searchsorted(thresholds, side="right")
-    earned = np.concatenate([[0], if_answered.cumsum()])[answered]
-    forgone = np.concatenate([[0], if_declined.cumsum()])[answered]
-    f1 = 100 * (earned + if_declined.sum() - forgone) / len(outcomes)
-    return Curve(thresholds, f1, 100 * earned / answered.clip(1), answered)
+
+    def over_the_answered(scores: list[float]) -> np.ndarray:
+        return np.cumsum([0, *scores])[answered]
+
+    gain = over_the_answered([o.f1_if_answered - o.f1_if_declined for o in ordered])
+    f1 = 100 * (sum(o.f1_if_declined for o in ordered) + gain) / len(ordered)
+    # The official F1 takes an answer such as "the" for no answer. Precision must not.
+    right = over_the_answered([o.f1_if_answered * o.has_answer for o in ordered])
+    return Curve(thresholds, f1, 100 * right / answered.clip(1))
 
 
 def best_threshold(outcomes: Sequence[Outcome]) -> tuple[float, float]:

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from qanet_plugin.data.batches import Labels, QuestionBatch
-from qanet_plugin.models.member import Member
-from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.models.member import Member, ModelOfMembers
 from qanet_plugin.modules.verifier import Reading
 
 
@@ -24,7 +23,7 @@ def _log_mean(log_probabilities: Iterable[Tensor]) -> Tensor:
 
 
 @Model.register("reader_ensemble")
-class ReaderEnsemble(WindowModel):
+class ReaderEnsemble(ModelOfMembers):
     """Averages its members' probabilities: of each start, of each end and of "no answer"."""
 
     def __init__(

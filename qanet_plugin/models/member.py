@@ -14,6 +14,7 @@ from torch import nn
 
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.files import local_path
+from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.window_model import WindowModel
 
@@ -53,7 +54,7 @@ class Member(nn.Module, FromParams):
                 f'The member "{name}" needs a pretrained_file, and its config needs '
                 f'include_in_archive: ["{FOLDER}"].'
             )
-        if not isinstance(model, WindowModel):
+        if not isinstance(model, WindowModel) or not isinstance(reader, SquadV2Reader):
             raise InputError(
                 f"{pretrained_file}: {type(model).__name__} is not one of our readers."
             )
@@ -67,3 +68,13 @@ class Member(nn.Module, FromParams):
     def own(self, batch: QuestionBatch) -> QuestionBatch:
         """The batch as this member indexes it."""
         return replace(batch, indexers=self._indexers)
+
+
+class ModelOfMembers(WindowModel):
+    """A model whose own vocabulary is empty, because its members bring theirs."""
+
+    @overrides
+    def extend_embedder_vocab(
+        self, embedding_sources_mapping: Optional[dict[str, str]] = None
+    ) -> None:
+        """AllenNLP would fit the members' embedders to the outer vocabulary at every load."""

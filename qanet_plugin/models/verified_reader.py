@@ -1,6 +1,6 @@
 """A verifier that is trained on top of a frozen reader."""
 
-from typing import Any, Optional
+from typing import Any, Optional, cast
 
 import torch
 from allennlp.common import Lazy
@@ -10,14 +10,13 @@ from overrides import overrides
 
 from qanet_plugin.data.batches import Labels, QuestionBatch
 from qanet_plugin.errors import InputError
-from qanet_plugin.models.member import Member
+from qanet_plugin.models.member import Member, ModelOfMembers
 from qanet_plugin.models.span_reader import SpanReader
-from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.verifier import Reading, Verifier
 
 
 @Model.register("verified_reader")
-class VerifiedReader(WindowModel):
+class VerifiedReader(ModelOfMembers):
     """The verifier revises what the reader says, after any verifier that the reader has itself."""
 
     def __init__(
@@ -33,7 +32,7 @@ class VerifiedReader(WindowModel):
 
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
-        reader = self.reader.model
+        reader = cast(SpanReader, self.reader.model)
         with torch.no_grad():
             inputs = self.reader.own(batch).tensors(reader.vocab, self.device)
             evidence = reader.examine(inputs, None if self.training else labels)

@@ -47,7 +47,9 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not library.can_run(input):
             return super().forward(input)
-        product = operators.matmul(input.flatten(0, -2), self.weight.T).add_(self.bias)
+        product = operators.matmul(input.flatten(0, -2), self.weight.T)
+        if self.bias is not None:
+            product += self.bias
         return product.unflatten(0, input.shape[:-1])
 
 
@@ -57,5 +59,5 @@ class Highway(StockHighway):
     def __init__(self, input_dim: int, num_layers: int) -> None:
         super().__init__(input_dim, num_layers)
         for index, stock in enumerate(self._layers):
-            self._layers[index] = Linear(stock.in_features, stock.out_features)
+            self._layers[index] = Linear(input_dim, 2 * input_dim)
             self._layers[index].load_state_dict(stock.state_dict())

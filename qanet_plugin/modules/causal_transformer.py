@@ -26,7 +26,9 @@ class CausalTransformer(nn.Module, FromParams):
     ) -> None:
         super().__init__()
         self.hidden_size = hidden_size
-        self.embedding = nn.Sequential(Linear(vector_width, hidden_size), nn.LayerNorm(hidden_size))
+        self.embedding = nn.Sequential(
+            Linear(vector_width, hidden_size, bias=False), nn.LayerNorm(hidden_size)
+        )
         self.dropout = Dropout(dropout)
         sublayers: list[Sublayer] = []
         for _ in range(num_blocks):

@@ -40,7 +40,10 @@ class CharCnn(TokenEmbedder):
             vectors, found = load_vectors(pretrained_file, characters, embedding_dim)
             weight[found] = vectors[found]
         self.embedding = Embedding(
-            embedding_dim, weight=weight, vocab=vocab, vocab_namespace=vocab_namespace
+            embedding_dim,
+            weight=torch.FloatTensor(weight),
+            vocab=vocab,
+            vocab_namespace=vocab_namespace,
         )
         self.convolution = Linear(kernel_size * embedding_dim, num_filters)
         self.dropout = Dropout(dropout)

@@ -46,6 +46,9 @@ class PaddedBiLstm(Seq2SeqEncoder):
 
     @overrides(check_signature=False)
     def forward(self, inputs: Tensor, mask: Optional[Tensor] = None) -> Tensor:
+        if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
+            with torch.autocast("cpu", enabled=False):  # Most CPUs have no half-precision LSTM.
+                return self.forward(inputs.float(), mask)
         if mask is None:
             mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
         batch, length = mask.shape

@@ -22,7 +22,8 @@ class WordEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.embedder = embedder
-        self.projection = Linear(embedder.get_output_dim(), width)
+        # AllenNLP's confidence checks refuse a bias directly before a norm.
+        self.projection = Linear(embedder.get_output_dim(), width, bias=project_first)
         self.highway = Highway(
             width if project_first else embedder.get_output_dim(), num_highway_layers
         )

@@ -4,11 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from allennlp.common.checks import check_for_gpu
-from allennlp.models import load_archive
-
 from qanet_plugin.data.examples import Example
-from qanet_plugin.data.files import local_path
 from qanet_plugin.decoding.answers import Prediction
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors.requests import parse_request
@@ -33,12 +29,7 @@ class Reader:
         onnx: str | os.PathLike | None = None,
     ) -> "Reader":
         """Open a `model.tar.gz`. `overrides` changes its config: `{"model.threshold": 0.3}`."""
-        check_for_gpu(cuda_device)
-        archive = load_archive(local_path(path), cuda_device, overrides or "")
-        graph = os.fspath(onnx) if onnx else None
-        return cls(
-            SpanReaderPredictor(archive.model, archive.validation_dataset_reader, onnx=graph)
-        )
+        return cls(SpanReaderPredictor.load(path, cuda_device, overrides, onnx))
 
     def answer(
         self, question: str, context: Context, *, top_k: int = 1, always_answer: bool | None = None

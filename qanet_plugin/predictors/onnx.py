@@ -95,7 +95,11 @@ def export(model: WindowModel, reader: SquadV2Reader, path: Path, *, int8: bool 
         if int8:
             quantize = _import("onnxruntime.quantization").quantize_dynamic
             graph = onnx.load(partial, format="protobuf")
-            quantize(graph, partial, op_types_to_quantize=["MatMul"], per_channel=True)
+            matrices = {
+                w.name for w in graph.graph.initializer if sum(n >= 16 for n in w.dims) == 2
+            }
+            nodes = [node.name for node in graph.graph.node if matrices.intersection(node.input)]
+            quantize(graph, partial, ["MatMul"], per_channel=True, nodes_to_quantize=nodes)
         graph = onnx.load(partial, format="protobuf")
         graph.metadata_props.add(key=_FINGERPRINT, value=_fingerprint(model))
         onnx.save(graph, partial, format="protobuf")

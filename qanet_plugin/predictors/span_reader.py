@@ -3,16 +3,19 @@
 import json
 import logging
 from collections.abc import Sequence
-from typing import Any, Optional
+from typing import Any, Optional, cast
 
 from allennlp.common import JsonDict
+from allennlp.common.checks import check_for_gpu
 from allennlp.data import DatasetReader, Instance
-from allennlp.models import Model
+from allennlp.data.fields import MetadataField
+from allennlp.models import Model, load_archive
 from allennlp.predictors import Predictor
 from overrides import overrides
 from tqdm.auto import tqdm
 
 from qanet_plugin.data.examples import Example
+from qanet_plugin.data.files import PathOrStr, local_path
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.decoding.answers import Prediction
 from qanet_plugin.errors import InputError
@@ -47,11 +50,27 @@ class SpanReaderPredictor(Predictor):
                 f"reader, not {type(model).__name__} and {type(dataset_reader).__name__}."
             )
         super().__init__(model, dataset_reader, frozen)
+        self.model, self.reader = model, dataset_reader
         self._read = OnnxRuntime(onnx, model).read if onnx else None
         self._inputs_seen = 0
 
+    @classmethod
+    def load(
+        cls,
+        path: PathOrStr,
+        cuda_device: int = -1,
+        settings: Optional[dict[str, Any]] = None,
+        onnx: Optional[PathOrStr] = None,
+    ) -> "SpanReaderPredictor":
+        """Like `from_path`, without importing every plugin. `settings` overrides the config."""
+        check_for_gpu(cuda_device)
+        archive = load_archive(local_path(path), cuda_device, settings or "")
+        return cls(
+            archive.model, archive.validation_dataset_reader, onnx=str(onnx) if onnx else None
+        )
+
     def answer(self, examples: Sequence[Example]) -> list[Prediction]:
-        return self._model.predict(self._dataset_reader.batch(examples), self._read)
+        return self.model.predict(self.reader.batch(examples), self._read)
 
     def answer_all(
         self, examples: Sequence[Example], batch_size: int = 256, progress: bool = True
@@ -102,6 +121,6 @@ class SpanReaderPredictor(Predictor):
 
     @overrides
     def predict_batch_instance(self, instances: list[Instance]) -> list[JsonDict]:
-        examples = [instance["metadata"].metadata.example for instance in instances]
+        examples = [cast(MetadataField, item["metadata"]).metadata.example for item in instances]
         pairs = zip(examples, self.answer(examples), strict=True)
         return [{"id": example.id, **prediction.to_json()} for example, prediction in pairs]

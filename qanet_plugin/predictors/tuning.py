@@ -61,8 +61,8 @@ def build_ensemble(
             "members": {str(index): {} for index in range(len(sources))},
             "max_answer_length": model.max_answer_length,
         }
-        Params(config).to_file(folder / archival.CONFIG_NAME)
-        vocab.save_to_files(folder / "vocabulary")
+        Params(config).to_file(str(folder / archival.CONFIG_NAME))
+        vocab.save_to_files(str(folder / "vocabulary"))
         torch.save(model.state_dict(), folder / "weights.th")
         return _tune_and_pack(folder, examples, output, None, cuda_device)
 
@@ -83,17 +83,17 @@ def _tune_and_pack(
     else:
         threshold = threshold_for_precision(outcomes, precision)
 
-    archive.model.tuned_threshold.fill_(threshold)
+    predictor.model.tuned_threshold.fill_(threshold)
     torch.save(archive.model.cpu().state_dict(), folder / "weights.th")
     for override in ("threshold", "always_answer"):  # Either would hide the new threshold.
         archive.config.params["model"].pop(override, None)
-    archive.config.to_file(folder / archival.CONFIG_NAME)
+    archive.config.to_file(str(folder / archival.CONFIG_NAME))
     with atomic_write(output) as partial, tarfile.open(partial, "w:gz", compresslevel=1) as tar:
         for entry in sorted(folder.iterdir()):
             tar.add(entry, arcname=entry.name)
 
     decided = [outcome(span if p <= threshold else "", gold, span, p) for gold, span, p in cases]
-    given = [item.f1 for item in decided if item.answered]
+    given = [item.f1 * item.has_answer for item in decided if item.answered]
     return {
         "threshold": threshold,
         "answered": len(given),

@@ -112,7 +112,7 @@ def _groups(
     system: System,
     group: Callable[[Example], str],
     order: Sequence[str],
-) -> list[tuple[str, int, float, float]]:
+) -> list[tuple]:
     scores = defaultdict(list)
     for example, outcome in zip(examples, system.outcomes, strict=True):
         scores[group(example)].append((outcome.f1, outcome.exact))

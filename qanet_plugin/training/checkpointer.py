@@ -39,6 +39,7 @@ class AtomicCheckpointer(Checkpointer):
             save_every_num_batches=save_every_num_batches,
             keep_most_recent_by_count=keep_most_recent_by_count,
         )
+        self._earlier_to_keep = max(0, keep_most_recent_by_count - 1)
         # AllenNLP refuses a timer with several workers, but only the first of them ever saves.
         self._save_every_num_seconds = save_every_num_seconds
 
@@ -60,7 +61,7 @@ class AtomicCheckpointer(Checkpointer):
             moment
         )
         earlier = sorted((m for m in self._find_all_checkpoints() if m < moment), reverse=True)
-        for old in earlier[max(0, self._keep_most_recent_by_count - 1) :]:
+        for old in earlier[self._earlier_to_keep :]:
             Path(self._model_state_path(*old)).unlink()
             Path(self._training_state_path(*old)).unlink(missing_ok=True)
 

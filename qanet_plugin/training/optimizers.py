@@ -61,12 +61,13 @@ class Muon(Optimizer, torch.optim.AdamW):
         betas: tuple[float, float] = (0.9, 0.99),
         weight_decay: float = 0.01,
     ) -> None:
-        matrices, others = [], []
+        matrices: list[nn.Parameter] = []
+        others: list[nn.Parameter] = []
         for name, parameter in model_parameters:
             is_matrix = parameter.dim() == 2 and min(parameter.shape) >= 16
             is_table = name.endswith("embedding.weight") or "token_embedder_tokens" in name
             (matrices if is_matrix and not is_table else others).append(parameter)
-        groups = [{"params": others}, {"params": matrices, "momentum": momentum}]
+        groups: list[dict] = [{"params": others}, {"params": matrices, "momentum": momentum}]
         super().__init__(groups, lr=lr, betas=betas, weight_decay=weight_decay, fused=True)
         # A loss scaler would leave unscaling and overflow checks to the fused AdamW step alone.
         self._step_supports_amp_scaling = False

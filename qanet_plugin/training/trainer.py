@@ -38,16 +38,19 @@ class TuneThreshold(TrainerCallback):
 class RecoverableTrainer(GradientDescentTrainer):
     """Takes the settings of `gradient_descent`. docs/training.md lists what it does differently."""
 
+    _scaler: Any
+    _serialization_dir: str
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if getattr(self.model, "precision", None) == "fp16":
             self._scaler = torch.amp.GradScaler(self.cuda_device.type)
         warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
         self._seed = torch.initial_seed()
-        self._seeded_step = -1
+        self._batches_in_step = 0
 
     @classmethod
-    @wraps(GradientDescentTrainer.from_partial_objects.__func__)  # AllenNLP reads the signature.
+    @wraps(vars(GradientDescentTrainer)["from_partial_objects"].__func__)  # For its signature.
     def from_partial_objects(cls, **kwargs: Any) -> Trainer:
         if kwargs.get("distributed") and not kwargs.get("ddp_accelerator"):
             # Stochastic depth leaves some parameters out of each step.
@@ -60,15 +63,24 @@ class RecoverableTrainer(GradientDescentTrainer):
     def batch_outputs(self, batch: TensorDict, for_training: bool) -> dict[str, torch.Tensor]:
         if not for_training:
             return self.model(**batch)  # The distributed wrapper would wait for the other workers.
-        step = self._total_batches_completed
-        if step != self._seeded_step:
+        if not self._batches_in_step:
             # Dropout then depends on the step alone, and a recovered run repeats it exactly.
-            torch.manual_seed(hash((self._seed, self._rank, step)) % 2**63)
-            self._seeded_step = step
+            torch.manual_seed(hash((self._seed, self._rank, self._total_batches_completed)) % 2**63)
+        self._batches_in_step += 1
         outputs = super().batch_outputs(batch, for_training)
         if not outputs["loss"].isfinite():
             raise self._diverged(f"The loss is {outputs['loss'].item()}")
         return outputs
+
+    @overrides
+    def rescale_gradients(self) -> Optional[float]:
+        batches, self._batches_in_step = self._batches_in_step, 0
+        # With a loss scaler, AllenNLP sums the accumulated gradients where it otherwise averages.
+        if self._scaler and batches > 1:
+            torch._foreach_div_(
+                [p.grad for p in self.model.parameters() if p.grad is not None], batches
+            )
+        return super().rescale_gradients()
 
     @overrides
     def _validation_loss(self, epoch: int) -> tuple[float, Optional[float], int]:
@@ -98,10 +110,8 @@ class RecoverableTrainer(GradientDescentTrainer):
         epochs = self._start_after_epochs_completed
         if not (epochs or self._start_after_batches_in_epoch_completed):
             return
-        if self._scaler:
-            self._scaler.load_state_dict(
-                self._checkpointer.load_checkpoint().trainer_state["scaler"]
-            )
+        if self._scaler and self._checkpointer and (saved := self._checkpointer.load_checkpoint()):
+            self._scaler.load_state_dict(saved.trainer_state["scaler"])
         best = os.path.join(self._serialization_dir, "best.th")
         self._best_model_filename = best if epochs else None
         # best.th follows its epoch's checkpoint, so a kill may have come between the two.

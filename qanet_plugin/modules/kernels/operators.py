@@ -86,7 +86,7 @@ class _Sublayer(torch.autograd.Function):
 def sublayer(
     x: Tensor, bounds: Tensor, layout: Layout, parameters: list[Tensor], dropout: float
 ) -> Tensor:
-    """`x + dropout(f(layernorm(x)))` on (tokens, width); sequence i is `bounds[i]:bounds[i + 1]`."""
+    """`x + dropout(f(layernorm(x)))` on (tokens, width). Sequence i starts at `bounds[i]`."""
     x, sequences = x.contiguous(), len(bounds) - 1
     settings = {
         **layout._asdict(),

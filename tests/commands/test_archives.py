@@ -1,0 +1,44 @@
+import json
+import shutil
+
+import pytest
+from allennlp.models import load_archive
+
+from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.twins import make_twins
+from tests.support import DEV, TINY_ARCHIVE, TRAIN
+
+
+def test_tuning_writes_a_new_archive_and_leaves_the_original(tmp_path, allennlp):
+    original, new = shutil.copy(TINY_ARCHIVE, tmp_path / "old.tar.gz"), tmp_path / "new.tar.gz"
+    before = json.loads(allennlp("evaluate", original, DEV))
+    allennlp("squad-tune", original, DEV, "--output-file", new)
+    assert json.loads(allennlp("evaluate", new, DEV))["f1"] == before["best_f1"]
+    assert load_archive(new).model.threshold == pytest.approx(before["best_threshold"], rel=1e-3)
+    with pytest.raises(SystemExit, match="one of the inputs"):
+        allennlp("squad-tune", original, DEV, "--output-file", original)
+    assert original.read_bytes() == TINY_ARCHIVE.read_bytes()
+
+
+@pytest.mark.parametrize("wanted", [0.8, 80])
+def test_tuning_for_precision_answers_as_many_as_that_allows(tmp_path, allennlp, wanted):
+    new = tmp_path / "new.tar.gz"
+    result = json.loads(
+        allennlp("squad-tune", TINY_ARCHIVE, TRAIN, "--output-file", new, "--precision", wanted)
+    )
+    # The model knows the 20 answers, so 5 of the 10 unanswerable questions may be answered too.
+    assert (result["answered"], result["precision"]) == (25, 80)
+    assert json.loads(allennlp("evaluate", new, TRAIN))["avna"] == pytest.approx(100 * 25 / 30)
+
+
+def test_the_probe_counts_declined_twins_of_rightly_answered_questions(allennlp, reader):
+    twins = make_twins(read_examples(TRAIN), rate=1, seed=0, held_out=True)
+    declined = sum(not reader.answer(t.example.question, t.example.contexts).answer for t in twins)
+    result = json.loads(allennlp("squad-probe", TINY_ARCHIVE, TRAIN))
+    assert result.pop("all") == {
+        "pairs": len(twins),
+        "answered_rightly": len(twins),
+        "twin_declined": declined,
+        "rate": pytest.approx(100 * declined / len(twins)),
+    }
+    assert sum(kind["pairs"] for kind in result.values()) == len(twins)

@@ -1,0 +1,64 @@
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qanet_plugin.decoding.answers import NOTHING, Findings, decide, merge
+from qanet_plugin.decoding.spans import IMPOSSIBLE, sentinel_log_odds, top_spans
+from qanet_plugin.modules.basics import masked
+from tests.support import example
+
+
+@given(
+    st.integers(1, 12),
+    st.integers(0, 5),
+    st.integers(1, 15),
+    st.integers(1, 90),
+    st.integers(0, 99),
+)
+def test_the_decoder_equals_brute_force(length, padding, max_length, k, seed):
+    torch.manual_seed(seed)
+    mask = torch.arange(1 + length + padding) <= length
+    start, end = (masked(torch.randn(1, len(mask)), mask).log_softmax(1) for _ in range(2))
+    p, q = start[0].exp().tolist(), end[0].exp().tolist()
+    products = {
+        (i, j): p[i] * q[j]
+        for i in range(1, length + 1)
+        for j in range(i, min(length + 1, i + max_length))
+    }
+    ranked = sorted(products, key=products.get, reverse=True)[:k]
+
+    first, last, scores = (values[0].tolist() for values in top_spans(start, end, max_length, k))
+    found = {
+        (i, j): math.exp(s) for i, j, s in zip(first, last, scores, strict=True) if s > IMPOSSIBLE
+    }
+    assert list(found) == ranked
+    given_an_answer = [products[span] / (1 - p[0]) / (1 - q[0]) for span in ranked]
+    assert list(found.values()) == pytest.approx(given_an_answer, rel=1e-3)
+    odds = math.log(p[0] * q[0] / products[ranked[0]]) / 2
+    assert sentinel_log_odds(start, end, max_length).item() == pytest.approx(odds, abs=1e-4)
+
+
+@pytest.mark.parametrize("place", [0, 500, 1000])
+def test_windows_that_hold_nothing_do_not_outvote_the_one_with_the_answer(place):
+    windows = [Findings(0.9999, {(0, 0, 1): math.log(1e-4)})] * 1000
+    windows.insert(place, Findings(0.3, {(0, 2, 5): math.log(0.5)}))
+    merged = NOTHING
+    for window in windows:
+        merged = merge(merged, window, top_k=1)
+    prediction = decide(example("Q?", "a cat"), merged, threshold=0.5)
+    assert (prediction.answer, prediction.no_answer_probability) == ("cat", 0.3)
+    assert prediction.score == pytest.approx(0.5)
+
+
+def test_a_span_that_two_windows_share_is_listed_once_with_its_better_score():
+    one, other = Findings(0.1, {(0, 0, 1): -1, (0, 2, 5): -3}), Findings(0.2, {(0, 2, 5): -0.5})
+    assert list(merge(one, other, 5).log_scores.items()) == [((0, 2, 5), -0.5), ((0, 0, 1), -1)]
+
+
+def test_a_declined_question_still_lists_its_candidates():
+    prediction = decide(example("Q?", "a cat"), Findings(0.8, {(0, 2, 5): -2}), threshold=0.5)
+    assert (prediction.answer, prediction.start, prediction.end) == ("", None, None)
+    assert prediction.candidates[0].answer == "cat"

@@ -1,0 +1,186 @@
+import json
+
+import pytest
+import torch
+from allennlp.commands.evaluate import evaluate_from_archive
+from allennlp.common import Params
+from allennlp.models import load_archive
+
+from qanet_plugin import InputError, Reader
+from qanet_plugin.data.squad_files import read_examples
+from tests.support import CPU, DEV, READER_CONFIGS, ROOT, TRAIN, URANUS, build_trainer, train
+
+PAIRS = [(example.question, example.contexts[0]) for example in read_examples(DEV)]
+
+
+def probabilities(predictions):
+    return [
+        value for p in predictions for value in (p.no_answer_probability, p.candidates[0].score)
+    ]
+
+
+@pytest.mark.parametrize("name", READER_CONFIGS)
+def test_each_config_gives_an_archive_that_needs_no_other_file(name, trained, monkeypatch):
+    archive = trained(name)
+    monkeypatch.setenv("WORD_VECTORS", "missing")
+    monkeypatch.setenv("SQUAD_DIR", "missing")
+    during_training = json.loads(archive.with_name("metrics.json").read_text())
+    metrics = evaluate_from_archive(archive, str(DEV))
+    assert metrics["questions"] == 7
+    assert metrics["loss"] == pytest.approx(during_training["best_validation_loss"])
+    assert metrics["f1"] == pytest.approx(during_training["best_validation_best_f1"])
+    found = Reader.load(archive).answer("When?", URANUS, always_answer=True)
+    assert URANUS[found.start : found.end] == found.answer != ""
+
+
+@pytest.mark.parametrize("name", [*READER_CONFIGS, "overfit", "verifier_lm"])
+def test_every_trainable_parameter_gets_a_gradient(name, tmp_path):
+    options = {} if name == "verifier_lm" else {"model__independent_span_loss": 0.3}
+    trainer = build_trainer(name, tmp_path, **options)
+    for batch in [*trainer.data_loader][:4] * 3:  # Stochastic depth skips some sublayers each time.
+        trainer.model(**batch)["loss"].backward()
+    trainable = [(n, p) for n, p in trainer.model.named_parameters() if p.requires_grad]
+    assert [name for name, p in trainable if p.grad is None or not p.grad.any()] == []
+
+
+def test_the_qanet_config_is_the_specification():
+    config = Params.from_file(ROOT / "training_configs/qanet.jsonnet").as_dict(quiet=True)
+    model, sizes = config["model"], ("hidden_size", "num_heads", "num_blocks", "num_convolutions")
+    assert [model["embedding_encoder"][size] for size in sizes] == [128, 8, 1, 4]
+    assert [model["model_encoder"][size] for size in sizes] == [128, 8, 7, 2]
+    assert (model["num_passes"], model["verifier"]) == (3, {"type": "pooled"})
+    assert not {"match_features", "independent_span_loss", "project_first"} & set(model)
+    assert "cuda_device" not in config["trainer"]  # So AllenNLP takes a GPU if there is one.
+
+
+def test_the_overfit_config_memorises_its_questions(tmp_path, allennlp, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WORD_VECTORS", "missing")
+    allennlp("train", ROOT / "training_configs/overfit.jsonnet", "-s", "run")
+    assert json.loads(allennlp("evaluate", "run/model.tar.gz", TRAIN))["f1"] >= 95
+    assert list(tmp_path.glob("run/log/train/events.out.tfevents.*"))
+
+
+@pytest.mark.parametrize("name", ["qanet", "qanet_small", "bidaf_char", "qanet_verifier"])
+def test_answers_depend_on_neither_batch_mates_nor_order_nor_kernels(name, trained, monkeypatch):
+    reader = Reader.load(trained(name))
+    together = reader.answer_batch(PAIRS[::-1])[::-1]
+    alone = [reader.answer(*pair) for pair in PAIRS]
+    monkeypatch.setenv("QANET_KERNELS", "0")
+    for others in (alone, reader.answer_batch(PAIRS)):
+        assert [p.best_candidate for p in others] == [p.best_candidate for p in together]
+        assert probabilities(others) == pytest.approx(probabilities(together), abs=1e-5)
+
+
+def test_the_loss_is_the_pointers_cross_entropy_plus_the_independent_span_loss(tmp_path):
+    trainer = build_trainer(
+        "qanet", tmp_path, model__verifier=None, model__independent_span_loss=0.5
+    )
+    model, batch = trainer.model.eval(), next(iter(trainer.data_loader))["batch"]
+    evidence = model.examine(batch.tensors(model.vocab, CPU), batch.labels(CPU))
+    m0, m1, m2 = evidence.states.modelled
+    expected = 0
+    for row, window in enumerate(batch.windows):
+        for layer, other, gold in zip(("start", "end"), (m1, m2), window.label, strict=True):
+            joined = torch.cat([m0, other], dim=2)[row, : len(window.passage.ids) + 1]
+            expected -= getattr(model.pointer, layer)(joined)[:, 0].log_softmax(0)[gold]
+            if gold:
+                own = getattr(model.independent_pointer, layer)(joined[1:])
+                expected -= 0.5 * own[:, 0].log_softmax(0)[gold - 1]
+    torch.testing.assert_close(evidence.reading.loss, expected)
+
+
+def test_a_shared_passage_and_a_repeated_word_are_encoded_once(trained):
+    archive, seen = load_archive(trained("qanet_small")), []
+    network = archive.model.network
+    for module in (network.words, network.embedding_encoder):
+        module.register_forward_hook(lambda module, inputs, output: seen.append(len(output)))
+    batch = archive.validation_dataset_reader.batch(read_examples(TRAIN))
+    archive.model.eval().predict(batch)
+    assert seen == [len(batch.corpus.words), 6, 30]
+
+
+def test_allennlps_own_loader_trainer_and_evaluator_work_too(tmp_path):
+    stock = {"batch_sampler": {"type": "bucket", "batch_size": 4, "sorting_keys": ["passage"]}}
+    trainer = {"num_epochs": 1, "optimizer": "adam", "cuda_device": -1}
+    settings = {"data_loader": stock, "validation_data_loader": stock, "evaluation": {}}
+    archive = train(
+        "qanet",
+        tmp_path,
+        trainer=trainer,
+        dataset_reader__window_size=30,
+        dataset_reader__window_overlap=9,
+        **settings,
+    )
+    theirs = evaluate_from_archive(archive, str(DEV), predictions_output_file=str(tmp_path / "p"))
+    ours = evaluate_from_archive(
+        archive, str(DEV), cmd_overrides={"validation_data_loader": {"type": "squad_v2"}}
+    )
+    assert theirs | {"loss": 0} == pytest.approx(ours | {"loss": 0}, abs=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("name", ["qanet", "qanet_verifier", "bidaf_char"])
+def test_half_precision_trains_and_predicts_like_full_precision(name, precision, tmp_path):
+    archive = train(
+        name, tmp_path, model__precision=precision, trainer__num_gradient_accumulation_steps=2
+    )
+    assert json.loads((tmp_path / "metrics.json").read_text())["training_loss"] < 20
+    half = Reader.load(archive).answer_batch(PAIRS)
+    full = Reader.load(archive, overrides={"model.precision": "fp32"}).answer_batch(PAIRS)
+    assert probabilities(half) == pytest.approx(probabilities(full), abs=0.03)
+    assert probabilities(half) != probabilities(full)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ({"model__precision": "fp8"}, "precision is one of"),
+        ({"model__num_passes": 1}, "must be at least 2"),
+        (
+            {"model__text_field_embedder__token_embedders__tokens__embedding_dim": 50},
+            "has 300 numbers",
+        ),
+    ],
+)
+def test_a_bad_setting_stops_before_training(tmp_path, override, message):
+    with pytest.raises(InputError, match=message):
+        build_trainer("qanet", tmp_path, **override)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", READER_CONFIGS)
+def test_a_gpu_trains_evaluates_and_gives_the_cpus_answers(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    archive = train(name, tmp_path, trainer__cuda_device=0)
+    on_cpu, on_gpu = (evaluate_from_archive(archive, str(DEV), cuda_device=d) for d in (-1, 0))
+    assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
+    on_cpu, on_gpu = (Reader.load(archive, cuda_device=d).answer_batch(PAIRS) for d in (-1, 0))
+    assert [p.answer for p in on_gpu] == [p.answer for p in on_cpu]
+    assert probabilities(on_gpu) == pytest.approx(probabilities(on_cpu), abs=1e-3)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    "setting", [{"precision": "bf16"}, {"precision": "fp16"}, {"compile": True}]
+)
+def test_a_gpus_fast_paths_give_the_cpus_answers(setting, tmp_path):
+    overrides = {f"model__{key}": value for key, value in setting.items()}
+    archive = train("qanet", tmp_path, trainer__cuda_device=0, **overrides)
+    on_gpu = Reader.load(archive, cuda_device=0).answer_batch(PAIRS)
+    plain = Reader.load(archive, overrides={"model.precision": "fp32", "model.compile": False})
+    assert probabilities(on_gpu) == pytest.approx(
+        probabilities(plain.answer_batch(PAIRS)), abs=0.03
+    )
+
+
+@pytest.mark.cuda
+def test_a_training_pass_never_waits_for_the_gpu(tmp_path):
+    trainer = build_trainer("qanet_small", tmp_path, trainer__cuda_device=0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = trainer.model(**next(iter(trainer.data_loader)))["loss"]
+        loss.backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()

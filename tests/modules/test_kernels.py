@@ -1,0 +1,97 @@
+import platform
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qanet_plugin.modules.kernels import library, operators
+from qanet_plugin.modules.sublayers import Convolution, FeedForward, SelfAttention
+from tests.support import lengths_to_mask, randomize
+
+LENGTHS = [1, 2, 16, 0, 67, 130]
+SUBLAYERS = {
+    "convolution": lambda rate: Convolution(48, 7, rate),
+    "wide convolution": lambda rate: Convolution(128, 5, rate),
+    "heads of 16": lambda rate: SelfAttention(128, 8, rate),
+    "heads of 24": lambda rate: SelfAttention(96, 4, rate),
+    "heads of 2": lambda rate: SelfAttention(16, 8, rate),
+    "causal": lambda rate: SelfAttention(64, 2, rate, causal=True),
+    "feed-forward": lambda rate: FeedForward(32, 80, rate),
+}
+
+
+@pytest.fixture(autouse=True)
+def kernels():
+    if library.load() is None:
+        pytest.skip("no C++ compiler")
+
+
+@pytest.fixture
+def rebuilt():
+    library.load.cache_clear()
+    yield
+    library.load.cache_clear()
+
+
+def compare_with_pytorch(name, rate):
+    layer, mask = randomize(SUBLAYERS[name](rate)), lengths_to_mask(LENGTHS)
+    x = torch.randn(*mask.shape, layer.norm.weight.numel(), requires_grad=True)
+    fast = layer.forward_packed(x[mask], torch.tensor([0, *LENGTHS]).cumsum(0))
+    branch = layer.branch(x, mask)[mask]
+    kept = fast != x[mask]
+    assert kept[branch != 0].float().mean().item() == pytest.approx(1 - rate, abs=0.02)
+    plain = x[mask] + (branch * kept / (1 - rate) if rate else branch)
+    grad, inputs = torch.randn_like(plain), [x, *layer.parameters()]
+    results = [(y, *torch.autograd.grad(y, inputs, grad)) for y in (fast, plain)]
+    torch.testing.assert_close(*results, atol=5e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0, 0.3])
+@pytest.mark.parametrize("name", SUBLAYERS)
+def test_outputs_and_gradients_equal_pytorchs(name, rate):
+    compare_with_pytorch(name, rate)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 flags")
+@pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
+def test_cpus_with_narrower_vectors_get_the_same(monkeypatch, rebuilt, flag):
+    monkeypatch.setattr(library, "_FLAGS", [*library._FLAGS, flag])
+    for name in SUBLAYERS:
+        compare_with_pytorch(name, 0.3)
+
+
+@given(st.integers(0, 400), st.integers(0, 300), st.integers(1, 150), st.booleans(), st.booleans())
+def test_the_product_equals_pytorchs_for_any_sizes_and_strides(
+    rows, depth, columns, flip_a, flip_b
+):
+    a = (
+        torch.randn(depth, rows).T if flip_a else torch.randn(rows, 2 * depth)[:, ::2]
+    ).requires_grad_()
+    b = (torch.randn(columns, depth).T if flip_b else torch.randn(depth, columns)).requires_grad_()
+    grad = torch.randn(rows, columns)
+    results = [(y, *torch.autograd.grad(y, [a, b], grad)) for y in (operators.matmul(a, b), a @ b)]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+
+
+def test_dropout_masks_follow_torchs_seed():
+    layer, x, bounds = FeedForward(16, 16, 0.5), torch.randn(50, 16), torch.tensor([0, 50])
+    torch.manual_seed(1)
+    first, second = layer.forward_packed(x, bounds), layer.forward_packed(x, bounds)
+    assert ((first == x) == (second == x)).float().mean().item() == pytest.approx(0.5, abs=0.06)
+    torch.manual_seed(1)
+    assert torch.equal(layer.forward_packed(x, bounds), first)
+
+
+@pytest.mark.parametrize("name", SUBLAYERS)
+def test_a_nan_weight_is_not_hidden(name):
+    layer = SUBLAYERS[name](0)
+    list(layer.parameters())[2].data.flatten()[2] = torch.nan
+    x = torch.randn(5, layer.norm.weight.numel())
+    assert layer.forward_packed(x, torch.tensor([0, 5])).isnan().any()
+
+
+def test_without_a_compiler_the_plain_path_runs(monkeypatch, caplog, rebuilt):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert not library.can_run(torch.zeros(1))
+    assert "could not be built" in caplog.text

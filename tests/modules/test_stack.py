@@ -1,0 +1,137 @@
+import math
+from collections import Counter
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from qanet_plugin import InputError
+from qanet_plugin.modules.causal_transformer import CausalTransformer
+from qanet_plugin.modules.qanet_blocks import QaNetBlocks
+from qanet_plugin.modules.sublayers import Convolution, SelfAttention
+from tests.support import lengths_to_mask, randomize
+
+WIDTH = 16
+
+
+def blocks(**settings):
+    defaults = {"hidden_size": WIDTH, "num_heads": 2, "num_blocks": 2, "num_convolutions": 2}
+    return randomize(QaNetBlocks(**defaults | settings))
+
+
+def naive_norm(layer, x):
+    centred = x - x.mean(1, keepdim=True)
+    return (
+        centred / (centred.square().mean(1, keepdim=True) + 1e-5).sqrt() * layer.weight + layer.bias
+    )
+
+
+def naive_branch(layer, x):
+    if isinstance(layer, Convolution):
+        mixed = torch.zeros_like(x)
+        for i in range(len(x)):
+            for j in range(max(0, i - 3), min(len(x), i + 4)):
+                mixed[i] += layer.depthwise.weight[:, 0, 0, j - i + 3] * x[j]
+        return layer.pointwise(mixed).relu()
+    if isinstance(layer, SelfAttention):
+        heads = zip(*(part.chunk(2, 1) for part in layer.project(x).chunk(3, 1)), strict=True)
+        return layer.combine(torch.cat([(q @ k.T / 8**0.5).softmax(1) @ v for q, k, v in heads], 1))
+    return layer.contract(layer.expand(x).relu())
+
+
+def test_the_encoder_equals_the_papers_equations(backend):
+    encoder, x = blocks().eval(), torch.randn(9, WIDTH)
+    signal = torch.tensor(
+        [
+            [f(p / 10_000 ** (2 * i / WIDTH)) for f in (math.sin, math.cos) for i in range(8)]
+            for p in range(9)
+        ]
+    )
+    expected = x
+    for index, layer in enumerate(encoder.sublayers):
+        expected = expected + signal * (index % 4 == 0)
+        expected = expected + naive_branch(layer, naive_norm(layer.norm, expected))
+    torch.testing.assert_close(encoder(x[None])[0], naive_norm(encoder.norm, expected))
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=4))
+def test_padding_and_batch_mates_change_nothing(backend, lengths):
+    encoder, mask = blocks().eval(), lengths_to_mask(lengths)
+    x = torch.randn(*mask.shape, WIDTH).masked_fill(~mask.unsqueeze(2), 50)
+    together = encoder(x, mask)
+    for row, length in enumerate(lengths):
+        torch.testing.assert_close(together[row, :length], encoder(x[row : row + 1, :length])[0])
+    assert not together[~mask].any()
+
+
+def count_runs(encoder, passes):
+    runs = Counter()
+    for index, layer in enumerate(encoder.sublayers):
+        layer.forward = layer.forward_packed = lambda x, _, i=index: (runs.update([i]), x)[1]
+    for _ in range(passes):
+        encoder(torch.zeros(1, 2, WIDTH))
+    return [runs[index] / passes for index in range(len(encoder.sublayers))]
+
+
+def test_stochastic_depth_counts_across_blocks_and_skips_the_work(backend):
+    expected = [1 - (layer / 8) * 0.6 for layer in range(1, 9)]
+    assert count_runs(blocks(last_survival=0.4), 1500) == pytest.approx(expected, abs=0.04)
+
+
+def test_evaluation_runs_every_sublayer(backend):
+    assert count_runs(blocks(last_survival=0.1).eval(), 20) == [1] * 8
+
+
+def test_dropout_is_on_every_other_sublayer():
+    assert [layer.dropout.rate for layer in blocks(dropout=0.2).sublayers] == [0.2, 0] * 4
+
+
+def test_the_position_signal_is_not_trained():
+    assert all(name.startswith(("sublayers.", "norm.")) for name in blocks().state_dict())
+
+
+def test_heads_must_divide_the_hidden_size():
+    with pytest.raises(
+        InputError, match=r"num_heads \(8\) does not divide its hidden_size \(100\)"
+    ):
+        QaNetBlocks(hidden_size=100, num_heads=8)
+
+
+def test_a_causal_transformer_sees_only_the_past(backend):
+    body = CausalTransformer(4, hidden_size=WIDTH, num_blocks=2).eval()
+    x, mask = torch.randn(1, 90, WIDTH), torch.ones(1, 90, dtype=torch.bool)
+    whole = body(x, mask)
+    torch.testing.assert_close(whole[:, :70], body(x[:, :70], mask[:, :70]))
+    x[0, 0] = torch.randn(WIDTH)
+    assert not torch.allclose(whole[:, -1], body(x, mask)[:, -1])
+
+
+def test_compiled_blocks_give_the_plain_result_and_compile_once_for_all_lengths():
+    settings = {"num_blocks": 1, "num_convolutions": 1, "dropout": 0, "last_survival": 1}
+    plain, compiled = blocks(**settings), blocks(**settings)
+    compiled.load_state_dict(plain.state_dict())
+    compiled.compile_sublayers()
+    if compiled.sublayers[0].compiled_branch is None:
+        pytest.skip("no C++ compiler")
+    for number, lengths in enumerate([[11, 5, 7], [23, 20], [90, 3, 50, 8]]):
+        mask = lengths_to_mask(lengths)
+        x, grad = (
+            torch.randn(*mask.shape, WIDTH, requires_grad=True),
+            torch.randn(*mask.shape, WIDTH),
+        )
+        with torch.compiler.set_stance("fail_on_recompile" if number else "default"):
+            results = [
+                (y := e(x, mask), *torch.autograd.grad(y, x, grad)) for e in (plain, compiled)
+            ]
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_compiling_without_a_compiler_stays_plain(monkeypatch, caplog):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    encoder, x = blocks().eval(), torch.randn(1, 4, WIDTH)
+    before = encoder(x)
+    encoder.compile_sublayers()
+    assert torch.equal(encoder(x), before)
+    assert "Not compiling" in caplog.text

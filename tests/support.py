@@ -1,0 +1,115 @@
+"""Toy-sized versions of the real configs, and other helpers."""
+
+import json
+import logging
+import sys
+from pathlib import Path
+from unittest import mock
+
+import _jsonnet
+import numpy as np
+import torch
+from allennlp.commands.train import TrainModel, train_model
+from allennlp.common import Params
+from allennlp.common.params import with_overrides
+from allennlp.common.util import prepare_environment
+
+from qanet_plugin.data.examples import Answer, Example
+from qanet_plugin.data.tokens import tokenize
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "fixtures"
+TRAIN, DEV = FIXTURES / "train-v2.0.json", FIXTURES / "dev-v2.0.json"
+TINY_ARCHIVE = FIXTURES / "archives" / "qanet.tar.gz"
+ALLENNLP = str(Path(sys.executable).with_name("allennlp"))
+CPU = torch.device("cpu")
+
+URANUS = json.loads(TRAIN.read_text())["data"][0]["paragraphs"][0]["context"]
+READER_CONFIGS = [
+    *("qanet", "qanet_no_char", "qanet_plus", "qanet_small", "qanet_verifier"),
+    *("bidaf_baseline", "bidaf", "bidaf_char", "bidaf_verifier"),
+]
+
+
+def write_vectors(path, words, width=300):
+    rows = np.random.default_rng(0).normal(size=(len(words), width)).round(3)
+    lines = (" ".join([word, *map(str, row)]) + "\n" for word, row in zip(words, rows, strict=True))
+    path.write_text("".join(lines))
+    return dict(zip(words, rows, strict=True))
+
+
+def fixture_words():
+    return sorted({word.lower() for word, _, _ in tokenize(TRAIN.read_text())})
+
+
+def _shrink(node):
+    if isinstance(node, dict):
+        if "num_blocks" in node:
+            node.update(num_blocks=min(2, node["num_blocks"]))
+        for child in node.values():
+            _shrink(child)
+
+
+def toy_config(name, **overrides):
+    """The committed config with a narrow hidden size, few blocks and a few steps, on the CPU."""
+    source = f"(import '{name}.jsonnet')"
+    if name != "overfit":
+        source += " { hidden_size:: 16, num_heads:: 2 }"
+    folder = str(ROOT / "training_configs")
+    config = json.loads(_jsonnet.evaluate_snippet("toy", source, jpathdir=[folder]))
+    _shrink(config["model"])
+    config["data_loader"]["batch_size"] = 8
+    config["trainer"].update(num_epochs=1, cuda_device=-1)
+
+    return Params(with_overrides(config, {k.replace("__", "."): v for k, v in overrides.items()}))
+
+
+def train(name, folder, *, recover=False, **overrides):
+    with mock.patch.object(logging.root, "handlers", []):  # It would log to standard output.
+        train_model(toy_config(name, **overrides), folder, recover=recover)
+    return Path(folder, "model.tar.gz")
+
+
+def build_trainer(name, folder, **overrides):
+    params = toy_config(name, **overrides)
+    params.pop("evaluation")
+    params.pop("include_in_archive", None)
+    prepare_environment(params)
+    return TrainModel.from_params(params, serialization_dir=str(folder), local_rank=0).trainer
+
+
+def load_weights(path):
+    return torch.load(path, weights_only=True)
+
+
+def example(question, context, answer=None, id="q"):
+    answers = (Answer(answer, context.index(answer)),) if answer else ()
+    return Example(id, question, (context,), answers)
+
+
+def flat(id, question, context, text=None, start=None):
+    """A record as Hugging Face datasets writes it."""
+    starts = [context.index(text) if start is None else start] if text else []
+    answers = {"text": [text] if text else [], "answer_start": starts}
+    return {"id": id, "question": question, "context": context, "answers": answers}
+
+
+def write_lines(path, values):
+    path.write_text("".join(json.dumps(value) + "\n" for value in values))
+    return path
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def lengths_to_mask(lengths):
+    return torch.arange(max(lengths)) < torch.tensor(lengths).unsqueeze(1)
+
+
+def randomize(module):
+    """Move every parameter off its start, so that zero biases and unit gains hide nothing."""
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    return module
