@@ -28,8 +28,8 @@ _LABELS = {
     "em": "Exact match",
     "avna": "Answer or no answer",
     "has_answer_f1": "F1, answerable",
-    "has_answer_em": "Exact match, answerable",
-    "no_answer_accuracy": "Unanswerable, declined",
+    "has_answer_em": "Exact, answerable",
+    "no_answer_accuracy": "Declined rightly",
 }
 _QUESTION_WORDS = ("what", "which", "who", "when", "where", "why", "how many", "how", "other")
 _QUESTION_WORD = re.compile(r"\b(what|which|who|when|where|why|how many|how)(?:m|se)?\b")
