@@ -104,6 +104,7 @@
   // What we add to the paper's recipe.
   improvements: {
     vectors+: { normalize: true },
+    dataset_reader+: { unrelated_rate: 0.1 },
     model+: { match_features: true, project_first: true },
     trainer+: {
       optimizer: { type: 'muon', lr: 4e-3, weight_decay: 0.01 },

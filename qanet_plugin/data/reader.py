@@ -19,6 +19,7 @@ from qanet_plugin.data.instances import as_example, make_instance
 from qanet_plugin.data.labels import with_sound_labels
 from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.twins import make_twins
+from qanet_plugin.data.unrelated import unrelated_pairs
 from qanet_plugin.data.windows import NO_ANSWER, Window, cut_windows
 from qanet_plugin.errors import InputError
 
@@ -45,7 +46,8 @@ class SquadV2Reader(DatasetReader):
         max_passage_length: Optional[int] = None,
         on_bad_answer: str = "error",
         twin_rate: float = 0.0,
-        twin_seed: int = 0,
+        unrelated_rate: float = 0.0,
+        seed: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -67,7 +69,8 @@ class SquadV2Reader(DatasetReader):
         self._max_passage_length = max_passage_length
         self._on_bad_answer = on_bad_answer
         self._twin_rate = twin_rate
-        self._twin_seed = twin_seed
+        self._unrelated_rate = unrelated_rate
+        self._seed = seed
 
     def batch(self, examples: Sequence[Example]) -> QuestionBatch:
         """These questions with all their windows."""
@@ -83,11 +86,7 @@ class SquadV2Reader(DatasetReader):
         if self.training:
             skip_bad = self._on_bad_answer == "skip"
             examples = list(with_sound_labels(examples, name, skip_bad=skip_bad, counts=counts))
-            if self._twin_rate:
-                twins = make_twins(examples, rate=self._twin_rate, seed=self._twin_seed)
-                logger.info("%s: adding %d machine-made unanswerable twins", name, len(twins))
-                examples += [twin.example for twin in twins]
-            result = self._for_training(examples, counts)
+            result = self._for_training(examples + self._made_up(examples), counts)
         else:
             counts.update(
                 filter(None, (_offset_fault(e, a) for e in examples for a in e.answers or ()))
@@ -102,8 +101,16 @@ class SquadV2Reader(DatasetReader):
         )
         return result
 
+    def _made_up(self, examples: list[Example]) -> list[Example]:
+        made = list(unrelated_pairs(examples, rate=self._unrelated_rate, seed=self._seed))
+        if self._twin_rate:
+            made += [t.example for t in make_twins(examples, rate=self._twin_rate, seed=self._seed)]
+        if made:
+            logger.info("Adding %d machine-made unanswerable questions", len(made))
+        return made
+
     def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionBatch:
-        corpus, chooser = _corpus(examples, cached=True), random.Random(0)
+        corpus, chooser = _corpus(examples, cached=True), random.Random(self._seed)
         kept, windows = [], []
         for example in examples:
             question, passage = corpus[example.question].ids, corpus[example.contexts[0]].ids

@@ -16,14 +16,14 @@ def word_matches(passage: Tensor, question: Tensor, folded: Tensor) -> Tensor:
 class MatchFeatures(nn.Module):
     """Learned offsets for the passage's words, the question's words and their similarity.
 
-    They are added after the embedding encoder, so a passage is still encoded once for all of its
-    questions.
+    The question's go in before the embedding encoder, which tells the words around an unmatched one
+    about it. The passage's go in after it, so a passage is still encoded once for all its questions.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, embedded_width: int, encoded_width: int) -> None:
         super().__init__()
-        self.in_question = nn.Parameter(torch.randn(2, width) * 0.3)
-        self.in_passage = nn.Parameter(torch.randn(2, width) * 0.3)
+        self.in_question = nn.Parameter(torch.randn(2, encoded_width) * 0.3)
+        self.in_passage = nn.Parameter(torch.randn(2, embedded_width) * 0.5)
         self.similarity = nn.Parameter(torch.ones(2))
 
     @overrides(check_signature=False)

@@ -19,6 +19,7 @@ from qanet_plugin.modules.word_encoder import WordEncoder, look_up
 class ReaderStates(NamedTuple):
     modelled: tuple[Tensor, Tensor, Tensor]  # M0, M1, M2: each (batch, passage, channels)
     question: Tensor  # (batch, question, channels)
+    similarity: Tensor  # (batch, passage, question)
     passage_mask: Tensor
     question_mask: Tensor
 
@@ -80,7 +81,9 @@ class ReaderNetwork(nn.Module):
             )
         self.words = words
         self.embedding_encoder = embedding_encoder
-        self.match_features = MatchFeatures(encoded) if match_features else None
+        self.match_features = (
+            MatchFeatures(embedding_encoder.get_input_dim(), encoded) if match_features else None
+        )
         self.attention = attention or Trilinear(encoded)
         self.projection = Linear(4 * encoded, before)
         self.model_encoder = model_encoder
@@ -94,16 +97,19 @@ class ReaderNetwork(nn.Module):
         table = self.words(inputs.words)
         passage_ids = look_up(inputs.passages, inputs.passage_index)
         passage_mask, question_mask = passage_ids > 0, inputs.questions > 0
-        passage = look_up(self._encode(table, inputs.passages), inputs.passage_index)
-        question = self._encode(table, inputs.questions)
-
+        distinct = self.dropout(look_up(table, inputs.passages))
+        passage = look_up(
+            self.embedding_encoder(distinct, inputs.passages > 0), inputs.passage_index
+        )
+        question = look_up(table, inputs.questions)
+        same_word: Tensor | float = 0.0
         if self.match_features:
             matches = word_matches(passage_ids, inputs.questions, inputs.folded)
             in_question, in_passage, same_word = self.match_features(matches)
             passage, question = passage + in_question, question + in_passage
-            similarity = self.attention(passage, question) + same_word
-        else:
-            similarity = self.attention(passage, question)
+        question = self.embedding_encoder(self.dropout(question), question_mask)
+
+        similarity = self.attention(passage, question) + same_word
         flow = attention_flow(similarity, passage, question, passage_mask, question_mask)
 
         modelled = [self.projection(flow)]
@@ -111,7 +117,4 @@ class ReaderNetwork(nn.Module):
             if encoder is not None:
                 modelled.append(encoder(self.dropout(modelled[-1]), passage_mask))
         m0, m1, m2 = modelled[-3:]
-        return ReaderStates((m0, m1, m2), question, passage_mask, question_mask)
-
-    def _encode(self, table: Tensor, ids: Tensor) -> Tensor:
-        return self.embedding_encoder(self.dropout(look_up(table, ids)), ids > 0)
+        return ReaderStates((m0, m1, m2), question, similarity, passage_mask, question_mask)

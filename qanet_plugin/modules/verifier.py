@@ -12,6 +12,9 @@ from qanet_plugin.data.batches import Labels, WindowTensors
 from qanet_plugin.modules.basics import Dropout, masked
 from qanet_plugin.modules.network import ReaderStates
 
+# A passage word is near the answer if it is within this many tokens of its start.
+_REACH = 15
+
 
 class Reading(NamedTuple):
     """What a model makes of a batch of windows. Position 0 is the sentinel."""
@@ -55,7 +58,7 @@ def answerability_loss(no_answer: Tensor, spans: Tensor) -> Tensor:
 @Verifier.register("pooled")
 class PooledVerifier(Verifier):
     """A small network on the reader's own states: at the sentinel, at the likely start and end of
-    the answer, and over the question.
+    the answer, and for each question word, beside the passage words that it attends to.
 
     `weight` is its share of the combined log-odds; the rest is the sentinel's.
     """
@@ -72,10 +75,12 @@ class PooledVerifier(Verifier):
     ) -> None:
         super().__init__()
         _, start_width, end_width = state_widths
-        self.question_scorer = nn.Linear(question_width, 1, bias=False)
+        self.compare = nn.Sequential(
+            nn.Linear(question_width + end_width + 1, hidden_size), nn.ReLU()
+        )
         self.head = nn.Sequential(
             Dropout(dropout),
-            nn.Linear(start_width + 2 * end_width + question_width, hidden_size),
+            nn.Linear(start_width + 2 * end_width + 2 * hidden_size, hidden_size),
             nn.GELU(),
             nn.Linear(hidden_size, 1),
         )
@@ -86,20 +91,29 @@ class PooledVerifier(Verifier):
     def forward(self, evidence: Evidence, labels: Optional[Labels]) -> Reading:
         states, reading = evidence.states, evidence.reading
         _, m1, m2 = states.modelled
-        question_scores = masked(
-            self.question_scorer(states.question)[..., 0], states.question_mask
+        start, end = (
+            pointer[:, 1:].softmax(1).unsqueeze(1) for pointer in (reading.start, reading.end)
         )
+
+        # For each question word: what it attends to in the passage, and how near the answer that is.
+        aligned = masked(
+            states.similarity.transpose(1, 2), states.passage_mask.unsqueeze(1)
+        ).softmax(2)
+        near = functional.avg_pool1d(start.detach(), 2 * _REACH + 1, 1, _REACH) * (2 * _REACH + 1)
+        nearness = (aligned[:, :, 1:] * near).sum(2, keepdim=True)
+        present = states.question_mask.unsqueeze(2)
+        words = (
+            self.compare(torch.cat([states.question, aligned @ m2, 4 * nearness], dim=2)) * present
+        )
+
         summary = [
             m2[:, 0],
-            _pool(m1[:, 1:], reading.start[:, 1:]),
-            _pool(m2[:, 1:], reading.end[:, 1:]),
-            _pool(states.question, question_scores),
+            (start @ m1[:, 1:]).squeeze(1),
+            (end @ m2[:, 1:]).squeeze(1),
+            words.amax(1),
+            words.sum(1) / present.sum(1),
         ]
         own = self.head(torch.cat(summary, dim=1)).squeeze(1).float()
         loss = self._loss_weight * answerability_loss(own, labels.spans) if labels else 0
         no_answer = (1 - self._weight) * reading.no_answer + self._weight * own
         return reading._replace(no_answer=no_answer, loss=reading.loss + loss)
-
-
-def _pool(states: Tensor, scores: Tensor) -> Tensor:
-    return (scores.softmax(1).unsqueeze(1) @ states).squeeze(1)

@@ -124,6 +124,15 @@ def test_an_answer_inside_tokens_trains_on_the_covering_ones(read):
     assert (labelled_text(window), window.example.gold_texts) == ("unhappy catfish", ["happy cat"])
 
 
+def test_unrelated_pairs_are_unanswerable_and_lack_the_answer():
+    examples = SquadV2Reader(training=True, unrelated_rate=1).read_all(TRAIN).examples
+    originals = {example.question: example for example in examples[:30]}
+    assert 10 < len(examples[30:]) <= 20
+    for made in examples[30:]:
+        assert made.answers == ()
+        assert originals[made.question].gold_texts[0] not in made.contexts[0]
+
+
 def test_skipping_everything_is_an_error(read):
     with pytest.raises(InputError, match=r"no question is left.*max_passage_length: 1"):
         read(flat("q", "Q?", LONG, "w3"), training=True, max_passage_length=5)

@@ -27,8 +27,13 @@ def test_the_pooled_verifier_equals_its_formula(examine):
     length, question = states.passage_mask[0].sum(), states.question[0][states.question_mask[0]]
     m1, m2 = (m[0, :length] for m in states.modelled[1:])
     start, end = reading.start[0, 1:length].exp(), reading.end[0, 1:length].exp()
-    attention = verifier.question_scorer(question)[:, 0].softmax(0)
-    summary = [m2[0], start @ m1[1:] / start.sum(), end @ m2[1:] / end.sum(), attention @ question]
+    start, end, words = start / start.sum(), end / end.sum(), []
+    near = torch.tensor([0, *(start[max(0, i - 15) : i + 16].sum() for i in range(length - 1))])
+    for j, word in enumerate(question):
+        aligned = states.similarity[0, :length, j].softmax(0)
+        words.append(verifier.compare(torch.cat([word, aligned @ m2, 4 * aligned[None] @ near])))
+    words = torch.stack(words)
+    summary = [m2[0], start @ m1[1:], end @ m2[1:], words.amax(0), words.mean(0)]
     expected = 0.75 * reading.no_answer[0] + 0.25 * verifier.head(torch.cat(summary))[0]
     torch.testing.assert_close(verifier(evidence, None).no_answer[0], expected)
 

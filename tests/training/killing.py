@@ -12,6 +12,7 @@ import torch
 from tests.support import train
 
 SETTINGS = {
+    "dataset_reader__unrelated_rate": 0,
     "trainer__num_epochs": 3,
     "trainer__checkpointer__save_every_num_batches": 2,
     "trainer__validation_metric": "-loss",

@@ -27,6 +27,7 @@ def test_two_workers_with_odd_numbers_of_batches_agree_with_one_process(tmp_path
     config = toy_config(
         "qanet_small",
         distributed=documented | {"cuda_devices": [-1, -1]},
+        dataset_reader__unrelated_rate=0,
         data_loader__batch_size=6,  # 5 batches
         validation_data_loader__batch_size=3,  # 3 batches
         model__model_encoder__last_survival=0.5,
