@@ -118,6 +118,12 @@ def trained_archive(archive: str, samples: str, onnx: str | None = None) -> dict
     return _predict(answer, samples) | {"size_mb": Path(onnx or archive).stat().st_size / 2**20}
 
 
+def download(name: str) -> dict[str, float]:
+    from transformers import AutoModelForQuestionAnswering
+
+    return {"parameters": AutoModelForQuestionAnswering.from_pretrained(name).num_parameters()}
+
+
 def transformer(name: str, samples: str) -> dict[str, float]:
     """A Hugging Face reader, with windows for long passages and the cheapest possible decoding."""
     from transformers import AutoModelForQuestionAnswering, AutoTokenizer

@@ -112,7 +112,7 @@ def _reading_jobs(folder: Path, archive: Path, report: dict[str, Any]) -> dict[s
     for name in TRANSFORMERS:
         job = partial(run_job, "jobs", "transformer", {}, name=name, samples=str(folder))
         try:
-            job()  # The download is not timed.
+            run_job("jobs", "download", {}, name=name)
         except JobFailed as error:
             report["skipped"].append(f"{name}: {str(error).splitlines()[-1][:200]}")
         else:

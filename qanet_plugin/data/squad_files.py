@@ -1,5 +1,6 @@
 """Reads labelled questions from nested SQuAD JSON, flat JSON Lines or flat JSON lists."""
 
+import re
 from collections.abc import Iterator
 
 from qanet_plugin.data.examples import Answer, Example
@@ -75,8 +76,18 @@ def _answers(record: Record, key: str) -> tuple[Answer, ...]:
             raise columns.error(f"{len(texts)} texts, but {len(starts)} values of answer_start.")
         value = [{"text": t, "answer_start": s} for t, s in zip(texts, starts, strict=True)]
     answers = (
-        Answer(entry.required("text", str), entry.optional("answer_start", int))
+        Answer(entry.required("text", str), _start(entry))
         for entry in Record({key: value}, record.place).children(key, ", ")
     )
     # Some converters write "no answer" as one answer without text.
     return tuple(answer for answer in answers if answer.text.strip())
+
+
+def _start(answer: Record) -> int | None:
+    value = answer.optional("answer_start", int, float, str)
+    if value is None or isinstance(value, int):
+        return value
+    # A file that has been through a table has 12.0 or "12".
+    if whole := re.fullmatch(r"(-?[0-9]+)(\.0)?", str(value)):
+        return int(whole[1])
+    raise answer.error(f'"answer_start" must be a whole number, not {value!r}.')

@@ -5,6 +5,7 @@ import itertools
 import zipfile
 import zlib
 from collections.abc import Container, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -57,15 +58,19 @@ def _spacy_entries(
     folder: Path, width: int | None, wanted: Container[str]
 ) -> Iterator[tuple[str, np.ndarray | None]]:
     index = min(folder.glob("**/key2row"), default=None)
-    rows = srsly.read_msgpack(index) if index else {}
-    if not index or not rows:
+    if not index or not _spacy_rows(index):
         raise InputError(f"{folder}: this is not a spaCy package with word vectors.")
-    table = np.load(index.with_name("vectors"), mmap_mode="r")
+    table = np.asarray(np.load(index.with_name("vectors"), mmap_mode="r"))
     _check_width(str(folder), table.shape[1], width)
+    for word, row in _spacy_rows(index).items():
+        yield word, table[row] if word in wanted else None
+
+
+@lru_cache(maxsize=1)  # The vocabulary and the embedder both need it.
+def _spacy_rows(index: Path) -> dict[str, int]:
+    """Each word's row. The words are in order of frequency; the rows are not."""
     words = {get_string_id(word): word for word in srsly.read_json(index.with_name("strings.json"))}
-    for key, row in rows.items():  # The keys are in order of frequency; the rows are not.
-        if word := words.get(key):
-            yield word, np.array(table[row]) if word in wanted else None
+    return {words[key]: row for key, row in srsly.read_msgpack(index).items() if key in words}
 
 
 def _text_entries(

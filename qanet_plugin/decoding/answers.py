@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -83,7 +84,7 @@ def window_findings(
             probability,
             {
                 (window.context_index, int(offsets[first, 0]), int(offsets[last, 1])): log_score
-                for first, last, log_score in zip(*rows, strict=True)
+                for first, last, log_score in islice(zip(*rows, strict=True), window.example.top_k)
                 if log_score > IMPOSSIBLE
             },
         )

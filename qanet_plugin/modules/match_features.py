@@ -16,8 +16,8 @@ def word_matches(passage: Tensor, question: Tensor, folded: Tensor) -> Tensor:
 class MatchFeatures(nn.Module):
     """Learned offsets for the passage's words, the question's words and their similarity.
 
-    The question's go in before the embedding encoder, which tells the words around an unmatched one
-    about it. The passage's go in after it, so a passage is still encoded once for all its questions.
+    The question's go in before the embedding encoder, so that an unmatched word's neighbours learn
+    of it. The passage's go in after, so a passage is still encoded once for all its questions.
     """
 
     def __init__(self, embedded_width: int, encoded_width: int) -> None:

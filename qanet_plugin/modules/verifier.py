@@ -95,7 +95,7 @@ class PooledVerifier(Verifier):
             pointer[:, 1:].softmax(1).unsqueeze(1) for pointer in (reading.start, reading.end)
         )
 
-        # For each question word: what it attends to in the passage, and how near the answer that is.
+        # For each question word: what it attends to, and how near the answer that is.
         aligned = masked(
             states.similarity.transpose(1, 2), states.passage_mask.unsqueeze(1)
         ).softmax(2)

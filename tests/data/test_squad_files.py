@@ -40,8 +40,18 @@ def test_the_fixture_reads_as_written():
         "\ufeff" + TRAIN.read_text().replace("\n", "\r\n"),
         without("title"),
         without("is_impossible"),
+        LINES.replace("[38]", "[38.0]").replace("[0]", '["0"]'),
     ],
-    ids=["lines", "list", "flat data", "windows lines", "windows nested", "no titles", "no flag"],
+    ids=[
+        "lines",
+        "list",
+        "flat data",
+        "windows lines",
+        "windows nested",
+        "no titles",
+        "no flag",
+        "table",
+    ],
 )
 def test_every_form_gives_the_clean_files_questions(tmp_path, text):
     (tmp_path / "data.json").write_bytes(text.encode())
