@@ -72,6 +72,9 @@ def cut_windows(
 
     gold, plausible = spans(example.answers or ()), spans(example.plausible_answers)
     labelled = bool(gold) or example.answers == ()
+    # Windows read best at a paragraph's length, but cutting a long paragraph gains nothing.
+    if len(text.ids) <= 2 * size:
+        size *= 2
     starts = window_starts(len(text.ids), size, overlap)
     if training and gold and all(_label(gold, s, s + size) <= NO_ANSWER for s in starts):
         starts.append(min(max(0, (sum(gold[0]) + 1 - size) // 2), len(text.ids) - size))

@@ -73,6 +73,12 @@ def test_a_window_that_cuts_the_answer_is_never_labelled_no_answer(read, first):
     assert all(w.first_token + 20 <= first or w.first_token >= first + 12 for w in negatives)
 
 
+@pytest.mark.parametrize(("size", "lengths"), [(50, [100]), (49, [49, 49, 49])])
+def test_a_context_of_up_to_two_windows_is_read_whole(read, size, lengths):
+    windows = read(flat("q", "Q?", LONG), window_size=size, window_overlap=5).windows
+    assert [len(window.passage.ids) for window in windows] == lengths
+
+
 def test_an_answer_longer_than_a_window_is_skipped_in_training(read, caplog):
     records = flat("long", "Q?", LONG, LONG[:200]), flat("short", "Q?", "a b", "b")
     kept = read(*records, training=True, window_size=20, window_overlap=4)

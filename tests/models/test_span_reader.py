@@ -108,7 +108,7 @@ def test_allennlps_own_loader_trainer_and_evaluator_work_too(tmp_path):
         "qanet",
         tmp_path,
         trainer=trainer,
-        dataset_reader__window_size=30,
+        dataset_reader__window_size=20,
         dataset_reader__window_overlap=9,
         **settings,
     )
