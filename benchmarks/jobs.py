@@ -81,7 +81,7 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
             "first_step_s": seconds(partial(_first_step, trainer)),
         }
         epochs: list[float] = []
-        while sum(epochs) < 5:
+        while sum(epochs) < 3:
             epochs.append(seconds(partial(trainer._train_epoch, len(epochs))))
     questions = sum(len(p["qas"]) for p in json.loads(data.read_text())["data"][0]["paragraphs"])
     result |= {"train": questions * len(epochs) / sum(epochs), "train_memory_mb": peak_megabytes()}
@@ -167,6 +167,6 @@ def matrix_rate() -> dict[str, float]:
     if a.is_cpu and torch.backends.mkldnn.is_available():
         products["onednn"] = partial(torch.nn.functional.linear, a.to_mkldnn(), a.to_mkldnn())
     rates = {
-        n: 2e-9 * size**3 / min(seconds(work) for _ in range(10)) for n, work in products.items()
+        n: 2e-9 * size**3 / min(seconds(work) for _ in range(6)) for n, work in products.items()
     }
     return {"default_gflops": rates["default"], "best_gflops": max(rates.values())}

@@ -7,6 +7,7 @@ import platform
 import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -51,10 +52,12 @@ def peer_environment(folder: Path) -> dict[str, str]:
 
 def _alternate(jobs: dict[str, Job], rounds: int) -> Rounds:
     results: Rounds = {name: [] for name in jobs}
-    for number in range(rounds):
+    for number in range(1, rounds + 1):
         for name, job in jobs.items():
-            print(f"round {number + 1} of {rounds}: {name}", file=sys.stderr)
-            results[name].append(job())
+            # The last round is for the headline pair alone, to keep the whole run short.
+            if number < max(rounds, 2) or name in ("qanet", PEER_QANET):
+                print(f"{time.strftime('%X')} round {number}: {name}", file=sys.stderr)
+                results[name].append(job())
     return results
 
 
@@ -167,7 +170,7 @@ def _measure(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
 
     spreads = {
         name: _spread(
-            [a[key] / b[key] for a, b in zip(training[ours], training[other], strict=True)]
+            [a[key] / b[key] for a, b in zip(training[ours], training[other], strict=False)]
         )
         for name, (ours, other, key) in RATIOS.items()
     }

@@ -11,7 +11,7 @@ from qanet_plugin.data.squad_files import read_examples
 
 BATCH_SIZE = 32
 TRAIN_BATCHES = 6
-PREDICT_QUESTIONS = 320
+PREDICT_QUESTIONS = 192
 
 
 def write_squad(path: Path, examples: Sequence[Example]) -> None:

@@ -18,6 +18,7 @@ from qanet_plugin.modules.word_encoder import WordEncoder, look_up
 
 class ReaderStates(NamedTuple):
     modelled: tuple[Tensor, Tensor, Tensor]  # M0, M1, M2: each (batch, passage, channels)
+    passage: Tensor  # (batch, passage, channels), from the embedding encoder
     question: Tensor  # (batch, question, channels)
     similarity: Tensor  # (batch, passage, question)
     passage_mask: Tensor
@@ -117,4 +118,6 @@ class ReaderNetwork(nn.Module):
             if encoder is not None:
                 modelled.append(encoder(self.dropout(modelled[-1]), passage_mask))
         m0, m1, m2 = modelled[-3:]
-        return ReaderStates((m0, m1, m2), question, similarity, passage_mask, question_mask)
+        return ReaderStates(
+            (m0, m1, m2), passage, question, similarity, passage_mask, question_mask
+        )

@@ -4,11 +4,14 @@ from typing import Any, NamedTuple, Optional
 
 import torch
 from allennlp.common import Registrable
+from allennlp.common.checks import check_dimensions_match
+from allennlp.modules import Seq2SeqEncoder
 from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
 
 from qanet_plugin.data.batches import Labels, WindowTensors
+from qanet_plugin.modules.answer_surroundings import AnswerSurroundings, mass_within
 from qanet_plugin.modules.basics import Dropout, masked
 from qanet_plugin.modules.network import ReaderStates
 
@@ -60,7 +63,8 @@ class PooledVerifier(Verifier):
     """A small network on the reader's own states: at the sentinel, at the likely start and end of
     the answer, and for each question word, beside the passage words that it attends to.
 
-    `weight` is its share of the combined log-odds; the rest is the sentinel's.
+    With an `encoder`, it also checks the question's words against the text around the answer, and
+    reads them in order. `weight` is its share of the combined log-odds; the rest is the sentinel's.
     """
 
     def __init__(
@@ -69,6 +73,7 @@ class PooledVerifier(Verifier):
         question_width: int,
         *,
         hidden_size: int = 96,
+        encoder: Optional[Seq2SeqEncoder] = None,
         dropout: float = 0.1,
         weight: float = 0.5,
         loss_weight: float = 1.0,
@@ -84,6 +89,11 @@ class PooledVerifier(Verifier):
             nn.GELU(),
             nn.Linear(hidden_size, 1),
         )
+        self.encoder = encoder
+        if encoder:
+            for width in (encoder.get_input_dim(), encoder.get_output_dim()):
+                check_dimensions_match(width, hidden_size, "verifier.encoder", "its hidden_size")
+            self.surroundings = AnswerSurroundings(question_width, hidden_size)
         self._weight = weight
         self._loss_weight = loss_weight
 
@@ -99,12 +109,13 @@ class PooledVerifier(Verifier):
         aligned = masked(
             states.similarity.transpose(1, 2), states.passage_mask.unsqueeze(1)
         ).softmax(2)
-        near = functional.avg_pool1d(start.detach(), 2 * _REACH + 1, 1, _REACH) * (2 * _REACH + 1)
-        nearness = (aligned[:, :, 1:] * near).sum(2, keepdim=True)
+        nearness = (aligned[:, :, 1:] * mass_within(start.detach(), _REACH)).sum(2, keepdim=True)
+        words = self.compare(torch.cat([states.question, aligned @ m2, 4 * nearness], dim=2))
+        if self.encoder:
+            words = words + self.surroundings(evidence.inputs, states, start.detach(), end.detach())
+            words = self.encoder(words, states.question_mask).relu()
         present = states.question_mask.unsqueeze(2)
-        words = (
-            self.compare(torch.cat([states.question, aligned @ m2, 4 * nearness], dim=2)) * present
-        )
+        words = words * present  # They are at least 0, so padding never is the maximum.
 
         summary = [
             m2[:, 0],

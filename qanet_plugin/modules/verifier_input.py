@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from qanet_plugin.data.batches import WindowTensors
 from qanet_plugin.data.corpus import SENTINEL_ID
+from qanet_plugin.modules.answer_surroundings import sentence_numbers
 from qanet_plugin.modules.match_features import word_matches
 
 NUM_SEGMENTS = 4
@@ -29,8 +30,7 @@ def lay_out(inputs: WindowTensors, rows: Tensor, spans: Tensor, sentences: Optio
     in_answer = (positions >= spans[:, :1]) & (positions <= spans[:, 1:])
     in_context = passage > SENTINEL_ID
     if sentences is not None:
-        ends = inputs.ends_sentence[passage].long()
-        sentence = ends.cumsum(1) - ends
+        sentence = sentence_numbers(passage, inputs.ends_sentence)
         first, last = sentence.gather(1, spans).split(1, dim=1)
         in_context &= (sentence >= first - sentences) & (sentence <= last + sentences)
 
