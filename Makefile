@@ -23,6 +23,8 @@ demo: setup
 	$(BIN)/allennlp train training_configs/overfit.jsonnet -s $(DEMO) --force
 	$(BIN)/allennlp evaluate $(DEMO)/model.tar.gz fixtures/train-v2.0.json
 	$(BIN)/allennlp predict $(DEMO)/model.tar.gz fixtures/questions.jsonl
+	$(BIN)/allennlp answer "When was Uranus discovered?" fixtures/uranus.txt
+	$(BIN)/allennlp answer "When was Pluto discovered?" fixtures/uranus.txt
 
 test: setup
 	$(BIN)/pytest

@@ -21,6 +21,7 @@ from rich.table import Table
 from benchmarks.measure import CUDA_DEVICE, ROOT, JobFailed, run_job
 from benchmarks.samples import write_samples
 from qanet_plugin import InputError, Reader
+from qanet_plugin.data.files import SHIPPED_MODEL
 from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.metrics.answer_scores import exact_and_f1
@@ -214,7 +215,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
-        "--archive", type=Path, default=os.environ.get("SMALL_ARCHIVE", "out/small/model.tar.gz")
+        "--archive", type=Path, default=os.environ.get("SMALL_ARCHIVE", SHIPPED_MODEL)
     )
     parser.add_argument("--variants", action="store_true", help="compare our own settings instead")
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-"""How time and memory grow: `documents ARCHIVE` with a document's length, `data` with a file's."""
+"""How time and memory grow: `documents` with a document's length, `data` with a file's."""
 
 import argparse
 import itertools
@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.measure import peak_megabytes, run_job, seconds
 from benchmarks.samples import write_squad
 from qanet_plugin import Reader
+from qanet_plugin.data.files import SHIPPED_MODEL
 from qanet_plugin.data.squad_files import read_examples
 
 QUESTION = "In which year did William Herschel discover Uranus?"
@@ -67,7 +68,7 @@ def _data(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["documents", "data"])
-    parser.add_argument("archive", type=Path, nargs="?", default="out/small/model.tar.gz")
+    parser.add_argument("archive", type=Path, nargs="?", default=SHIPPED_MODEL)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.what == "documents":

@@ -1,6 +1,7 @@
 """Imports every module that registers something with AllenNLP."""
 
 # ruff: noqa: F401
+import qanet_plugin.commands.answer
 import qanet_plugin.commands.archives
 import qanet_plugin.commands.scoring
 import qanet_plugin.commands.stock
@@ -11,6 +12,7 @@ import qanet_plugin.data.running_text
 import qanet_plugin.data.word_vectors
 import qanet_plugin.metrics.squad_v2
 import qanet_plugin.models.ensemble
+import qanet_plugin.models.finetuned
 import qanet_plugin.models.span_reader
 import qanet_plugin.models.verified_reader
 import qanet_plugin.models.verifier_lm

@@ -12,6 +12,7 @@ from qanet_plugin.data.files import refuse_to_overwrite
 from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors import onnx
+from qanet_plugin.predictors.packing import pack
 from qanet_plugin.predictors.probe import probe
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.predictors.tuning import build_ensemble, tune
@@ -32,6 +33,11 @@ class SquadTune(ModelCommand):
             help="in place of the best F1, answer as many questions as possible while the answers "
             "given have this mean F1, as a percentage (80) or a fraction (0.8)",
         )
+        parser.add_argument(
+            "--calibrate",
+            action="store_true",
+            help="first fit no_answer_probability to how often a question is unanswerable",
+        )
         add_device_argument(parser)
 
     @overrides
@@ -46,6 +52,7 @@ class SquadTune(ModelCommand):
             args.data,
             args.output_file,
             precision=wanted,
+            calibrate=args.calibrate,
             cuda_device=args.cuda_device,
         )
         print(json.dumps(metrics, indent=2))
@@ -68,6 +75,21 @@ class SquadEnsemble(ModelCommand):
             args.archives, args.data, args.output_file, cuda_device=args.cuda_device
         )
         print(json.dumps(metrics, indent=2))
+
+
+@Subcommand.register("squad-pack")
+class SquadPack(ModelCommand):
+    """Copy an archive with its word vectors reduced and quantised, to about a tenth of the size."""
+
+    @overrides
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("archive", help="a model.tar.gz, which is left as it is")
+        parser.add_argument("--output-file", required=True, help="the archive to write")
+        parser.add_argument("--bits", type=int, default=6, help="for each number, from 2 to 8")
+
+    @overrides
+    def run(self, args: argparse.Namespace) -> None:
+        print(json.dumps(pack(args.archive, args.output_file, bits=args.bits), indent=2))
 
 
 @Subcommand.register("squad-probe")

@@ -11,9 +11,8 @@ from torch import Tensor
 
 from qanet_plugin.data.corpus import PADDING_ID, SENTINEL_ID, Corpus
 from qanet_plugin.data.examples import Example
+from qanet_plugin.data.tokens import SENTENCE_ENDS
 from qanet_plugin.data.windows import Window
-
-_SENTENCE_ENDS = frozenset(".!?\u3002")
 
 
 class WindowTensors(NamedTuple):
@@ -65,7 +64,7 @@ class QuestionBatch:
         used = np.unique(np.concatenate([[PADDING_ID], passages.ravel(), questions.ravel()]))
         rows = np.empty(len(self.corpus.words), dtype=np.int64)
         rows[used] = np.arange(len(used))
-        ends = [self.corpus.words[word] in _SENTENCE_ENDS for word in used.tolist()]
+        ends = [self.corpus.words[word] in SENTENCE_ENDS for word in used.tolist()]
         return WindowTensors(
             words={
                 name: {key: _send(table.numpy()[used], device) for key, table in tables.items()}

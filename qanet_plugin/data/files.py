@@ -15,10 +15,13 @@ from qanet_plugin.errors import InputError
 
 PathOrStr = str | os.PathLike
 
+SHIPPED_MODEL = Path(__file__).parent.parent / "pretrained" / "qanet-small.tar.gz"
+
 # Jsonnet cannot give an environment variable a default, so configs name these and we expand them.
 DEFAULT_LOCATIONS = {
     "SQUAD_DIR": "https://rajpurkar.github.io/SQuAD-explorer/dataset",
     "WORD_VECTORS": "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+    "READER_ARCHIVE": str(SHIPPED_MODEL),
 }
 _VARIABLE = re.compile(r"^\$([A-Z_]+)")
 _WHITE_SPACE = re.compile(r"[\s\ufeff]*")
@@ -51,6 +54,12 @@ def local_path(location: PathOrStr) -> Path:
     raise InputError(f"{name}: no such file.{advice}")
 
 
+def archive_file(location: PathOrStr) -> Path:
+    """The archive itself, or the one in a run's folder."""
+    found = local_path(location)
+    return local_path(found / "model.tar.gz") if found.is_dir() else found
+
+
 def refuse_to_overwrite(output: PathOrStr | None, inputs: Iterable[PathOrStr | None]) -> None:
     names = [expand(name) for name in inputs if name]
     if output and os.path.isfile(output):
@@ -66,6 +75,13 @@ def read_text(location: PathOrStr) -> str:
         content = path.read_bytes()
         if expand(location).endswith(".gz") or path.suffix == ".gz":
             content = gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the file cannot be read: {error}.") from None
+    return decode(content, path)
+
+
+def decode(content: bytes, path: PathOrStr) -> str:
+    try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -73,8 +89,6 @@ def read_text(location: PathOrStr) -> str:
             f"{path}, line {line}: the file is not UTF-8 (byte 0x{error.object[error.start]:02x}). "
             "Save it as UTF-8."
         ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the file cannot be read: {error}.") from None
 
 
 def read_json_values(location: PathOrStr) -> Iterator[tuple[int, Any]]:

@@ -10,6 +10,7 @@ import spacy
 
 # Stands before each passage. Pointing at it means "no answer".
 SENTINEL = "@@NO_ANSWER@@"
+SENTENCE_ENDS = frozenset(".!?\u3002")
 
 # spaCy sees one piece at a time. Its rules leave "1781\u20131790" and "city[3]" whole, leave text
 # without spaces whole, and are quadratic in a piece's length, so those cuts are made here.

@@ -59,6 +59,18 @@ def load_vectors(
     return torch.from_numpy(table), torch.from_numpy(found)
 
 
+def _correction(theirs: torch.Tensor, ours: torch.Tensor) -> torch.Tensor:
+    """The matrix C for which `theirs + theirs @ C` is closest to `ours`, where we have a vector."""
+    theirs = theirs * ours.any(1, keepdim=True)
+    return (theirs.T @ theirs).pinverse(1e-6) @ (theirs.T @ (ours - theirs))
+
+
+def _unpack(module: Embedding, state: dict[str, torch.Tensor], prefix: str, *_: object) -> None:
+    """`squad-pack` stores the vectors as the product of small whole numbers and a basis."""
+    if f"{prefix}codes" in state:
+        state[f"{prefix}weight"] = state.pop(f"{prefix}codes").float() @ state.pop(f"{prefix}basis")
+
+
 @TokenEmbedder.register("word_vectors")
 class WordVectors(Embedding):
     """Frozen word vectors. A word that has none is zero, like a word outside the vocabulary.
@@ -89,6 +101,7 @@ class WordVectors(Embedding):
         )
         self._normalize = normalize
         self._namespace = vocab_namespace
+        self.register_load_state_dict_pre_hook(_unpack)
 
     @overrides
     def extend_vocab(
@@ -98,7 +111,10 @@ class WordVectors(Embedding):
         extension_pretrained_file: Optional[str] = None,
         model_path: Optional[str] = None,
     ) -> None:
-        """New words get their vector from the given source, or else what they had before."""
+        """New words get their vector from the given source, or else what they had before.
+
+        The source need not be the one that the model was trained with: it is mapped onto ours.
+        """
         namespace = vocab_namespace or self._namespace
         known = extended_vocab.get_token_to_index_vocabulary(namespace)
         if not (words := list(known)[len(self.weight) :]):
@@ -109,7 +125,9 @@ class WordVectors(Embedding):
             vectors, found = load_vectors(
                 extension_pretrained_file, list(known), self.output_dim, self._normalize
             )
-            new = found[-len(words) :]
-            extra[new] = vectors[-len(words) :][new].to(extra)
+            old, new = found.split([len(self.weight), len(words)])
+            theirs, ours = vectors[: len(self.weight)][old], self.weight.cpu()[old]
+            added = vectors[len(self.weight) :][new]
+            extra[new] = (added + added @ _correction(theirs, ours)).to(extra)
         self.weight = torch.nn.Parameter(torch.cat([self.weight, extra]), requires_grad=False)
         self.num_embeddings = len(self.weight)

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 
+from qanet_plugin.errors import InputError
 from qanet_plugin.metrics.answer_scores import Outcome
 
 
@@ -37,3 +40,15 @@ def calibration(outcomes: Sequence[Outcome]) -> tuple[list[Bin], float]:
     members = [index == number for number in np.unique(index)]
     bins = [Bin(int(m.sum()), stated[m].mean(), observed[m].mean()) for m in members]
     return bins, sum(b.questions * abs(b.stated - b.observed) for b in bins) / len(outcomes)
+
+
+def fit_calibration(outcomes: Sequence[Outcome]) -> tuple[float, float]:
+    """Platt scaling: the slope and intercept that make the log-odds of "no answer" fit best."""
+    stated = np.array([outcome.no_answer_probability for outcome in outcomes], dtype=float)
+    observed = [not outcome.has_answer for outcome in outcomes]
+    if len(set(observed)) < 2:
+        raise InputError("Calibration needs both answerable and unanswerable questions.")
+    fitted = LogisticRegression().fit(logit(stated.clip(1e-9, 1 - 1e-9))[:, None], observed)
+    if fitted.coef_.item() <= 0:
+        raise InputError("Calibration failed: on this data the model is no better than chance.")
+    return fitted.coef_.item(), fitted.intercept_.item()

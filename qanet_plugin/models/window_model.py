@@ -33,6 +33,7 @@ class WindowModel(Model):
         *,
         max_answer_length: int = 30,
         threshold: Optional[float] = None,
+        calibration: tuple[float, float] = (1.0, 0.0),
         always_answer: bool = False,
         windows_per_pass: int = 32,
         precision: str = "fp32",
@@ -45,6 +46,9 @@ class WindowModel(Model):
             raise InputError("model: max_answer_length and windows_per_pass must be at least 1.")
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"model: threshold is a probability from 0 to 1, not {threshold}.")
+        if calibration[0] <= 0:
+            raise InputError(f"model: calibration's slope must be above 0, not {calibration[0]}.")
+        self.calibration = calibration  # The slope and intercept for the log-odds of "no answer".
         self.max_answer_length = max_answer_length
         self.precision = precision
         # Loading the weights restores the buffer, so an override needs a place of its own.
@@ -121,8 +125,9 @@ class WindowModel(Model):
             with self.autocast():
                 reading = read(part, part.labels(self.device) if with_loss else None)
             loss = loss + reading.loss
+            no_answer = self.calibration[0] * reading.no_answer + self.calibration[1]
             found = window_findings(
-                part.windows, reading.start, reading.end, reading.no_answer, self.max_answer_length
+                part.windows, reading.start, reading.end, no_answer, self.max_answer_length
             )
             for window, new in zip(part.windows, found, strict=True):
                 key = id(window.example)

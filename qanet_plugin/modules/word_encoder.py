@@ -29,7 +29,7 @@ class WordEncoder(nn.Module):
         )
         self.norm = nn.LayerNorm(width)
         self.sentinel = nn.Parameter(torch.randn(width))
-        self._project_first = project_first
+        self.project_first = project_first
 
     @property
     def word_vectors(self) -> TokenEmbedder | None:
@@ -41,7 +41,7 @@ class WordEncoder(nn.Module):
         x = self.embedder(
             {name: {k: t.unsqueeze(0) for k, t in parts.items()} for name, parts in words.items()}
         ).squeeze(0)
-        if self._project_first:
+        if self.project_first:
             x = self.highway(self.projection(x))
         else:
             x = self.projection(self.highway(x))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qanet_plugin.data.examples import Example
+from qanet_plugin.data.files import SHIPPED_MODEL
 from qanet_plugin.decoding.answers import Prediction
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors.requests import parse_request
@@ -22,13 +23,16 @@ class Reader:
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike,
+        path: str | os.PathLike = SHIPPED_MODEL,
         *,
         cuda_device: int = -1,
         overrides: dict[str, Any] | None = None,
         onnx: str | os.PathLike | None = None,
     ) -> "Reader":
-        """Open a `model.tar.gz`. `overrides` changes its config: `{"model.threshold": 0.3}`."""
+        """Open a `model.tar.gz`, by default the shipped one.
+
+        `overrides` changes its config: `{"model.threshold": 0.3}`.
+        """
         return cls(SpanReaderPredictor.load(path, cuda_device, overrides, onnx))
 
     def answer(

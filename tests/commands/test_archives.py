@@ -4,9 +4,10 @@ import shutil
 import pytest
 from allennlp.models import load_archive
 
+from qanet_plugin import Reader
 from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.twins import make_twins
-from tests.support import DEV, TINY_ARCHIVE, TRAIN
+from tests.support import DEV, TINY_ARCHIVE, TRAIN, flat, write_lines
 
 
 def test_tuning_writes_a_new_archive_and_leaves_the_original(tmp_path, allennlp):
@@ -42,3 +43,24 @@ def test_the_probe_counts_declined_twins_of_rightly_answered_questions(allennlp,
         "rate": pytest.approx(100 * declined / len(twins)),
     }
     assert sum(kind["pairs"] for kind in result.values()) == len(twins)
+
+
+def test_calibration_makes_probabilities_match_frequencies_and_keeps_decisions(tmp_path, allennlp):
+    # The dev questions are new to the model, so it is too sure of itself.
+    files = [json.loads(path.read_text())["data"] for path in (TRAIN, DEV)]
+    data, new = tmp_path / "data.json", tmp_path / "new.tar.gz"
+    data.write_text(json.dumps({"data": files[0] + files[1]}))
+    plain = json.loads(allennlp("squad-tune", TINY_ARCHIVE, data, "--output-file", new))
+    allennlp("squad-tune", TINY_ARCHIVE, data, "--output-file", new, "--calibrate")
+    assert json.loads(allennlp("evaluate", new, data))["f1"] == plain["f1"]
+    examples = read_examples(data)
+    found = Reader.load(new).answer_batch((e.question, e.contexts) for e in examples)
+    unanswerable = sum(not example.answers for example in examples)
+    assert sum(p.no_answer_probability for p in found) == pytest.approx(unanswerable, abs=0.05)
+    assert load_archive(new).model.calibration[0] < 1
+
+
+def test_calibration_needs_both_kinds_of_question(tmp_path, allennlp):
+    data = write_lines(tmp_path / "data", [flat(1, "When?", "In 1781.", "1781")])
+    with pytest.raises(SystemExit, match="both answerable and unanswerable"):
+        allennlp("squad-tune", TINY_ARCHIVE, data, "--output-file", tmp_path / "n", "--calibrate")

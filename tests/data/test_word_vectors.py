@@ -104,3 +104,16 @@ def test_the_vocabulary_has_training_and_frequent_words_but_no_dev_words(tmp_pat
     assert {"Uranus", "zebra"} <= set(words)
     assert not {"Everest", "giraffe"} & set(words)
     assert model.network.words.word_vectors.weight[words["zebra"]].any()
+
+
+def test_new_words_from_another_source_are_mapped_onto_the_models_own(tmp_path):
+    (tmp_path / "ours.txt").write_text("a 1 0\nb 0 1\nc 1 1\n")
+    (tmp_path / "turned.txt").write_text("a 0 2\nb -2 0\nc -2 2\nnew -6 4\n")
+    known = ("a", "b", "c")
+    embedder = WordVectors(
+        vocabulary(*known), embedding_dim=2, pretrained_file=str(tmp_path / "ours.txt")
+    )
+    embedder.extend_vocab(
+        vocabulary(*known, "new"), extension_pretrained_file=str(tmp_path / "turned.txt")
+    )
+    assert embedder.weight[-1].tolist() == pytest.approx([2, 3], abs=1e-5)

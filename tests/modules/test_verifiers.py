@@ -21,6 +21,7 @@ def examine(tmp_path):
     return build
 
 
+@torch.no_grad()
 def test_the_pooled_verifier_equals_its_formula(examine):
     verifier, evidence, _ = examine("qanet", weight=0.25)
     states, reading = evidence.states, evidence.reading

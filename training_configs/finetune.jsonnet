@@ -1,0 +1,17 @@
+// Carries on from the archive $READER_ARCHIVE, by default the shipped model, on your own data.
+local common = import 'common.libsonnet';
+
+common.experiment + common.improvements + {
+  local config = self,
+  vocabulary: { type: 'extend_archive', pretrained_file: config.model.pretrained_file },
+  model: { type: 'finetuned', pretrained_file: '$READER_ARCHIVE', word_vectors: '$WORD_VECTORS' },
+  include_in_archive: ['base_model.json'],
+  dataset_reader+: { unrelated_rate: 0 },
+  data_loader+: { batch_size: 16 },
+  trainer+: {
+    num_epochs: 3,
+    optimizer+: { lr: 1e-3 },
+    learning_rate_scheduler+: { warmup_steps: 20 },
+    moving_average+: { decay: 0.98 },
+  },
+}
