@@ -103,9 +103,22 @@
 
   // What we add to the paper's recipe.
   improvements: {
+    local config = self,
     vectors+: { normalize: true },
-    dataset_reader+: { unrelated_rate: 0.1 },
-    model+: { match_features: true, project_first: true },
+    dataset_reader+: { unrelated_rate: 0.1, twin_rate: 0.2 },
+    model+: {
+      match_features: true,
+      project_first: true,
+      verifier+: {
+        hidden_size: config.hidden_size,
+        encoder: config.model.model_encoder {
+          num_blocks: 2,
+          num_convolutions: 1,
+          kernel_size: 5,
+          last_survival: 1,
+        },
+      },
+    },
     trainer+: {
       optimizer: { type: 'muon', lr: 4e-3, weight_decay: 0.01 },
       learning_rate_scheduler+: { warmup_steps: 200, decay_fraction: 0.7 },

@@ -5,6 +5,7 @@ common.qanet + common.improvements + {
   hidden_size:: 96,
   num_heads:: 3,
   characters+: { embedding_dim: 16, num_filters: 64 },
+  vocabulary+: { num_frequent_words: 150000 },
   model+: {
     // So few layers gain nothing from stochastic depth.
     embedding_encoder+: { last_survival: 1 },
