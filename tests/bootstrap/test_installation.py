@@ -62,12 +62,13 @@ def bare_environment(tmp_path_factory):
     return folder / "env/bin", zipfile.ZipFile(wheel).namelist()
 
 
-def test_the_wheel_holds_the_hook_the_kernels_and_the_templates(bare_environment):
+def test_the_wheel_holds_the_hook_the_kernels_the_templates_and_the_model(bare_environment):
     assert {
         "qanet_bootstrap.pth",
         "qanet_bootstrap/allennlp.txt",
         "qanet_plugin/modules/kernels/kernels.cpp",
         "qanet_plugin/modules/kernels/matrix.h",
+        "qanet_plugin/pretrained/qanet-small.tar.gz",
         "qanet_plugin/reports/templates/report.js",
     } <= set(bare_environment[1])
 

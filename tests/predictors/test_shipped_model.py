@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from allennlp.common import Params
+from allennlp.models import load_archive
+
+from qanet_plugin import Reader
+from qanet_plugin.data.files import SHIPPED_MODEL
+from tests.support import FIXTURES, ROOT, TRAIN, URANUS
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return Reader.load()
+
+
+def test_it_is_small_and_holds_100_000_word_vectors():
+    vectors = load_archive(SHIPPED_MODEL).model.network.words.word_vectors.weight
+    assert vectors.any(1).sum() >= 100_000
+    assert SHIPPED_MODEL.stat().st_size <= 16 * 2**20
+
+
+def test_it_was_trained_by_the_qanet_small_config():
+    stored = load_archive(SHIPPED_MODEL).config.as_dict(quiet=True)
+    del stored["model"]["calibration"]
+    config = Params.from_file(ROOT / "training_configs/qanet_small.jsonnet").as_dict(quiet=True)
+    assert {key: stored[key] for key in config} == config
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("When was Uranus discovered?", "1781"),
+        ("Who discovered Uranus?", "William Herschel"),
+        ("When was Pluto discovered?", ""),
+        ("Who discovered Uranus in 1791?", ""),
+    ],
+)
+def test_it_answers_and_declines(shipped, question, answer):
+    assert shipped.answer(question, URANUS).answer == answer
+
+
+@pytest.mark.parametrize("place", [0, 20, 40])
+def test_it_finds_one_sentence_in_a_long_document(shipped, place):
+    articles = json.loads(TRAIN.read_text())["data"]
+    passages = [p["context"] for article in articles for p in article["paragraphs"]]
+    document = (passages * 7)[:40]
+    document.insert(place, "Clyde Tombaugh discovered Pluto in 1930.")
+    assert shipped.answer("Who discovered Pluto?", " ".join(document)).answer == "Clyde Tombaugh"
+
+
+def test_the_answer_command_uses_it(allennlp):
+    printed = allennlp("answer", "When was Uranus discovered?", FIXTURES / "uranus.txt")
+    assert printed.startswith("1781 (probability ")
