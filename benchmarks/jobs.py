@@ -13,6 +13,7 @@ import torch
 from benchmarks.measure import CUDA_DEVICE, ROOT, peak_megabytes, seconds, seconds_since_launch
 
 PREDICT_BATCH = 64
+PEER_GROUP = 8
 RANDOM_VECTORS = {"type": "embedding", "embedding_dim": 300, "trainable": False}
 
 
@@ -47,6 +48,12 @@ def _trainer(config: str, data: str, overrides: dict[str, Any], folder: str) -> 
 
 def _first_step(trainer: Any) -> None:
     trainer.batch_outputs(next(iter(trainer.data_loader)), for_training=True)["loss"].backward()
+
+
+def _in_sorted_groups(answer: Callable[[list[dict]], object], lines: list[dict]) -> object:
+    """The peers pad a batch to its longest passage, and are much faster on small, even groups."""
+    ordered = sorted(lines, key=lambda line: len(line["passage"]))
+    return [answer(ordered[i : i + PEER_GROUP]) for i in range(0, len(ordered), PEER_GROUP)]
 
 
 def _predict(answer: Callable[[list[dict]], object], samples: str) -> dict[str, float]:
@@ -86,7 +93,10 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
     questions = sum(len(p["qas"]) for p in json.loads(data.read_text())["data"][0]["paragraphs"])
     result |= {"train": questions * len(epochs) / sum(epochs), "train_memory_mb": peak_megabytes()}
     predictor = Predictor.by_name(trainer.model.default_predictor)(trainer.model, reader)
-    predicting = _predict(predictor.predict_batch_json, samples)
+    answer: Callable[[list[dict]], object] = predictor.predict_batch_json
+    if config.startswith("peer/"):
+        answer = partial(_in_sorted_groups, answer)
+    predicting = _predict(answer, samples)
     return result | {name: predicting[name] for name in ("predict", "latency_ms")}
 
 
@@ -136,27 +146,23 @@ def transformer(name: str, samples: str) -> dict[str, float]:
 
     @torch.inference_mode()
     def answer(lines: list[dict]) -> object:
-        answers, ordered = [], sorted(lines, key=lambda line: len(line["passage"]))
-        for first in range(0, len(ordered), 8):  # Small sorted groups have little padding.
-            group = ordered[first : first + 8]
-            inputs = tokenizer(
-                [line["question"] for line in group],
-                [line["passage"] for line in group],
-                padding=True,
-                truncation="only_second",
-                max_length=384,
-                stride=128,
-                return_overflowing_tokens=True,
-                return_tensors="pt",
-            ).to(device)
-            output = model(inputs["input_ids"], attention_mask=inputs["attention_mask"])
-            starts, ends = output.start_logits.argmax(1), output.end_logits.argmax(1)
-            for ids, start, end in zip(inputs["input_ids"], starts, ends, strict=True):
-                answers.append(tokenizer.decode(ids[start : end + 1]))
-        return answers
+        inputs = tokenizer(
+            [line["question"] for line in lines],
+            [line["passage"] for line in lines],
+            padding=True,
+            truncation="only_second",
+            max_length=384,
+            stride=128,
+            return_overflowing_tokens=True,
+            return_tensors="pt",
+        ).to(device)
+        output = model(inputs["input_ids"], attention_mask=inputs["attention_mask"])
+        starts, ends = output.start_logits.argmax(1), output.end_logits.argmax(1)
+        spans = zip(inputs["input_ids"], starts, ends, strict=True)
+        return [tokenizer.decode(ids[start : end + 1]) for ids, start, end in spans]
 
     size = sum(parameter.nbytes for parameter in model.parameters()) / 2**20
-    return _predict(answer, samples) | {"size_mb": size}
+    return _predict(partial(_in_sorted_groups, answer), samples) | {"size_mb": size}
 
 
 def matrix_rate() -> dict[str, float]:

@@ -52,10 +52,17 @@ class Convolution(Sublayer):
     @overrides
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
         # Padding is zeroed after the norm, whose bias would otherwise leak into real words.
-        x = self.norm(x) * mask.unsqueeze(2)
+        return self.pointwise(self._mix(self.norm(x) * mask.unsqueeze(2))).relu()
+
+    def _mix(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            # A convolution would be compiled again for each length. This sum becomes one loop.
+            taps = self.depthwise.weight.flatten(1).T  # (taps, channels)
+            padded = functional.pad(x, (0, 0, len(taps) // 2, len(taps) // 2))
+            terms = [padded[:, i : i + x.size(1)] * tap for i, tap in enumerate(taps.contiguous())]
+            return sum(terms[1:], terms[0])
         # Seen as (batch, channels, 1, length), x is a channels-last image: nothing is copied.
-        mixed = self.depthwise(x.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
-        return self.pointwise(mixed).relu()
+        return self.depthwise(x.unsqueeze(1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
 
 
 class SelfAttention(Sublayer):
