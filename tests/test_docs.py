@@ -1,0 +1,58 @@
+import re
+import shlex
+import shutil
+
+import pytest
+from allennlp.commands import parse_args
+
+from tests.support import FIXTURES, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [
+        pytest.param(block, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, block in enumerate(pattern.findall(page.read_text()))
+    ]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^#)]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_print_the_answer(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out.startswith("1781")
+
+
+def test_commands_have_real_options_and_configs(monkeypatch):
+    script = "".join(block.values[0] for block in blocks("sh")).replace("\\\n", " ")
+    commands = re.findall(r"^(?:\w+=\S+ )?(allennlp .*)", script, re.MULTILINE)
+    assert commands
+    for command in commands:
+        monkeypatch.setattr("sys.argv", shlex.split(command, comments=True))
+        _, args = parse_args()
+        assert (ROOT / getattr(args, "param_path", "")).exists()
+
+
+@pytest.mark.parametrize("source", blocks("jsonnet"))
+def test_config_examples_train(source, tmp_path, allennlp):
+    configs = shutil.copytree(ROOT / "training_configs", tmp_path / "configs")
+    (configs / "mine.jsonnet").write_text(source)
+    one_step = '{"trainer.num_epochs": 1, "data_loader.batches_per_epoch": 1}'
+    allennlp("train", configs / "mine.jsonnet", "-s", tmp_path / "run", "-o", one_step)
+    arguments = ("Who?", FIXTURES / "uranus.txt", "--model", tmp_path / "run/model.tar.gz")
+    assert "uranus.txt:" in allennlp("answer", *arguments, "--always-answer")
