@@ -11,7 +11,6 @@ from torch import Tensor
 
 from qanet_plugin.data.corpus import PADDING_ID, SENTINEL_ID, Corpus
 from qanet_plugin.data.examples import Example
-from qanet_plugin.data.tokens import SENTENCE_ENDS
 from qanet_plugin.data.windows import Window
 
 
@@ -64,14 +63,13 @@ class QuestionBatch:
         used = np.unique(np.concatenate([[PADDING_ID], passages.ravel(), questions.ravel()]))
         rows = np.empty(len(self.corpus.words), dtype=np.int64)
         rows[used] = np.arange(len(used))
-        ends = [self.corpus.words[word] in SENTENCE_ENDS for word in used.tolist()]
         return WindowTensors(
             words={
                 name: {key: _send(table.numpy()[used], device) for key, table in tables.items()}
                 for name, tables in self.corpus.indexed(self.indexers, vocab).items()
             },
             folded=_send(self.corpus.folded[used], device),
-            ends_sentence=_send(np.array(ends), device),
+            ends_sentence=_send(self.corpus.ends_sentence[used], device),
             passages=_send(rows[passages], device),
             passage_index=_send(np.array(index), device),
             questions=_send(rows[questions], device),

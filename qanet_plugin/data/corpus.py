@@ -40,6 +40,7 @@ class Corpus:
         lower: dict[str, int] = {}
         # (words,): equal for words that differ only in case.
         self.folded = np.array([lower.setdefault(w.lower(), len(lower)) for w in self.words])
+        self.ends_sentence = np.array([word in tokens.SENTENCE_ENDS for word in self.words])
 
     def __getitem__(self, text: str) -> Text:
         number = self._numbers[text]
