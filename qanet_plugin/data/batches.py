@@ -19,6 +19,7 @@ class WindowTensors(NamedTuple):
 
     words: TextFieldTensors  # (words, ...) for each token indexer
     folded: Tensor  # (words,), equal for words that differ only in case
+    stems: Tensor  # (words,), equal for words that have the same stem
     ends_sentence: Tensor  # (words,)
     passages: Tensor  # (passages, passage length), each starting with the sentinel
     passage_index: Tensor  # (batch,), the passage that each question is about
@@ -28,6 +29,7 @@ class WindowTensors(NamedTuple):
 class Labels(NamedTuple):
     spans: Tensor  # (batch, 2): 0 for no answer, -100 for no label
     plausible: Tensor  # (batch, 2): 0 where the data gives none
+    no_answer_offset: Tensor  # (batch,), added to the log-odds of "no answer" in the loss
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,6 +71,7 @@ class QuestionBatch:
                 for name, tables in self.corpus.indexed(self.indexers, vocab).items()
             },
             folded=_send(self.corpus.folded[used], device),
+            stems=_send(self.corpus.stems[used], device),
             ends_sentence=_send(self.corpus.ends_sentence[used], device),
             passages=_send(rows[passages], device),
             passage_index=_send(np.array(index), device),
@@ -79,6 +82,7 @@ class QuestionBatch:
         return Labels(
             _send(np.array([window.label for window in self.windows]), device),
             _send(np.array([window.plausible for window in self.windows]), device),
+            _send(np.array([w.no_answer_offset for w in self.windows], np.float32), device),
         )
 
 

@@ -37,9 +37,8 @@ class Corpus:
         self._ids, self._offsets = arrays["ids"], arrays["offsets"]
         self._bounds: list[int] = arrays["bounds"].tolist()
         self._tables: list[tuple[object, object, TextFieldTensors]] = []
-        lower: dict[str, int] = {}
-        # (words,): equal for words that differ only in case.
-        self.folded = np.array([lower.setdefault(w.lower(), len(lower)) for w in self.words])
+        self.folded = _numbered(map(str.lower, self.words))
+        self.stems = _numbered(map(tokens.stem, self.words))
         self.ends_sentence = np.array([word in tokens.SENTENCE_ENDS for word in self.words])
 
     def __getitem__(self, text: str) -> Text:
@@ -61,6 +60,12 @@ class Corpus:
         table = {name: _index(words, indexer, vocab) for name, indexer in indexers.items()}
         self._tables.append((indexers, vocab, table))
         return table
+
+
+def _numbered(forms: Iterable[str]) -> np.ndarray:
+    """Equal numbers for equal strings."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(form, len(numbers)) for form in forms])
 
 
 def _index(words: list[Token], indexer: TokenIndexer, vocab: Vocabulary) -> dict[str, torch.Tensor]:

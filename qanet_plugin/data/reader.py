@@ -4,6 +4,7 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Optional
 
 from allennlp.data import DatasetReader, Instance, TokenIndexer
@@ -17,6 +18,7 @@ from qanet_plugin.data.files import PathOrStr, expand
 from qanet_plugin.data.indexers import CasedWordIndexer
 from qanet_plugin.data.instances import as_example, make_instance
 from qanet_plugin.data.labels import with_sound_labels
+from qanet_plugin.data.one_sided import with_offsets
 from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.twins import make_twins
 from qanet_plugin.data.unrelated import unrelated_pairs
@@ -47,6 +49,7 @@ class SquadV2Reader(DatasetReader):
         on_bad_answer: str = "error",
         twin_rate: float = 0.0,
         unrelated_rate: float = 0.0,
+        one_sided_offset: float = 0.0,
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
@@ -70,6 +73,7 @@ class SquadV2Reader(DatasetReader):
         self._on_bad_answer = on_bad_answer
         self._twin_rate = twin_rate
         self._unrelated_rate = unrelated_rate
+        self._one_sided_offset = one_sided_offset
         self._seed = seed
 
     def batch(self, examples: Sequence[Example]) -> QuestionBatch:
@@ -87,6 +91,9 @@ class SquadV2Reader(DatasetReader):
             skip_bad = self._on_bad_answer == "skip"
             examples = list(with_sound_labels(examples, name, skip_bad=skip_bad, counts=counts))
             result = self._for_training(examples + self._made_up(examples), counts)
+            if self._one_sided_offset:
+                windows = with_offsets(result.windows, examples, self._one_sided_offset)
+                result = replace(result, windows=windows)
         else:
             counts.update(
                 filter(None, (_offset_fault(e, a) for e in examples for a in e.answers or ()))

@@ -18,6 +18,7 @@ _GAP = r"\s\p{Cc}\p{Cs}\u200b\ufeff"
 _ALONE = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _ALONE += r"\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f\u2013\u2014\[\]()"
 _PIECE = regex.compile(rf"[^{_GAP}{_ALONE}]{{1,100}}|[{_ALONE}]\p{{M}}{{0,10}}")
+_ENDING = regex.compile(r"(?<=..)(ing|ie[ds]|e[ds]?|(?<!s)s|y)$")
 _SPACY_LOCK = threading.Lock()
 
 # Changes whenever the tokens of a text may change.
@@ -30,6 +31,15 @@ def tokenize(text: str) -> Iterator[tuple[str, int, int]]:
         offset = piece.start()
         for word, start, end in _split(piece[0]):
             yield word, offset + start, offset + end
+
+
+def stem(word: str) -> str:
+    """A rough stem, the same for "Founded", "founder" and "foundation". Numbers stay whole.
+
+    Archives with `close_matches` were trained on these stems, so a change alters their answers.
+    """
+    word = word.lower()
+    return _ENDING.sub("", word)[:5] if word.isalpha() else word
 
 
 @cache

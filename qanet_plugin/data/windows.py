@@ -24,6 +24,7 @@ class Window(NamedTuple):
     passage: Text
     label: Span
     plausible: Span  # A wrong answer that the data offers for an unanswerable question.
+    no_answer_offset: float = 0.0  # See one_sided.py.
 
 
 def window_starts(length: int, size: int, overlap: int) -> list[int]:

@@ -47,6 +47,9 @@ class SpanReader(WindowModel):
         num_highway_layers: int = 2,
         project_first: bool = False,
         match_features: bool = False,
+        close_matches: bool = False,
+        reread_question: bool = False,
+        word_dropout: float = 0.0,
         independent_span_loss: float = 0.0,
         dropout: float = 0.1,
         compile: bool = False,
@@ -56,13 +59,17 @@ class SpanReader(WindowModel):
         super().__init__(vocab, **kwargs)
         width = embedding_encoder.get_input_dim()
         self.network = ReaderNetwork(
-            words=WordEncoder(text_field_embedder, width, num_highway_layers, project_first),
+            words=WordEncoder(
+                text_field_embedder, width, num_highway_layers, project_first, word_dropout
+            ),
             embedding_encoder=embedding_encoder,
             attention=attention,
             model_encoder=model_encoder,
             end_encoder=end_encoder,
             num_passes=num_passes,
             match_features=match_features,
+            close_matches=close_matches,
+            reread_question=reread_question,
             dropout=dropout,
         )
         self.pointer = Pointer(self.network.widths)
@@ -84,6 +91,7 @@ class SpanReader(WindowModel):
             vocab=self.vocab,
             state_widths=self.network.widths,
             question_width=self.network.embedding_encoder.get_output_dim(),
+            reread_width=self.network.widths[2] if self.network.question_projection else 0,
         )
 
     @overrides
@@ -94,15 +102,17 @@ class SpanReader(WindowModel):
         states = self.network(inputs)
         start, end = self.pointer(states.modelled, states.passage_mask)
         no_answer = sentinel_log_odds(start.detach(), end.detach(), self.max_answer_length)
-        loss = self._loss(states, start, end, labels.spans) if labels else start.new_zeros(())
+        loss = self._loss(states, start, end, labels) if labels else start.new_zeros(())
         reading, vectors = Reading(start, end, no_answer, loss), self.network.words.word_vectors
         evidence = Evidence(inputs, states, reading, vectors, self.max_answer_length)
         if self.verifier:
             return evidence._replace(reading=self.verifier(evidence, labels))
         return evidence
 
-    def _loss(self, states: ReaderStates, start: Tensor, end: Tensor, spans: Tensor) -> Tensor:
-        loss = _span_loss(start, end, spans)
+    def _loss(self, states: ReaderStates, start: Tensor, end: Tensor, labels: Labels) -> Tensor:
+        spans = labels.spans
+        offset = functional.pad(labels.no_answer_offset.unsqueeze(1), (0, start.size(1) - 1))
+        loss = _span_loss((start + offset).log_softmax(1), (end + offset).log_softmax(1), spans)
         if self.independent_pointer:
             # Hu et al.: a second pointer that has no sentinel to hide behind.
             words_only = functional.pad(states.passage_mask[:, 1:], (1, 0))

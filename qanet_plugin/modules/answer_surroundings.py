@@ -9,14 +9,9 @@ from qanet_plugin.data.batches import WindowTensors
 from qanet_plugin.modules.basics import masked
 from qanet_plugin.modules.match_features import word_matches
 from qanet_plugin.modules.network import ReaderStates
+from qanet_plugin.modules.sentences import same_sentence
 
 _REACHES = (4, 12)  # In tokens, from the answer's start or end.
-
-
-def sentence_numbers(passage: Tensor, ends_sentence: Tensor) -> Tensor:
-    """Which sentence each token is in, (batch, passage)."""
-    ends = ends_sentence[passage].long()
-    return ends.cumsum(1) - ends
 
 
 def mass_within(probabilities: Tensor, reach: int) -> Tensor:
@@ -38,8 +33,7 @@ class AnswerSurroundings(nn.Module):
     ) -> Tensor:
         """`start` and `end` are probabilities without the sentinel, (batch, 1, passage - 1)."""
         passage = inputs.passages[inputs.passage_index][:, 1:]
-        sentences = sentence_numbers(passage, inputs.ends_sentence)
-        in_sentence = start @ (sentences.unsqueeze(2) == sentences.unsqueeze(1)).to(start.dtype)
+        in_sentence = start @ same_sentence(passage, inputs.ends_sentence).to(start.dtype)
         near = [mass_within((start + end) / 2, reach) for reach in _REACHES]
         regions = torch.cat([in_sentence, *near], dim=1)  # (batch, regions, passage - 1)
 

@@ -12,6 +12,8 @@ from qanet_plugin.data.batches import WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.attention import Trilinear, attention_flow
 from qanet_plugin.modules.basics import Dropout, Linear, masked
+from qanet_plugin.modules.close_matches import CloseMatches
+from qanet_plugin.modules.joined import Joined
 from qanet_plugin.modules.match_features import MatchFeatures, word_matches
 from qanet_plugin.modules.word_encoder import WordEncoder, look_up
 
@@ -23,6 +25,7 @@ class ReaderStates(NamedTuple):
     similarity: Tensor  # (batch, passage, question)
     passage_mask: Tensor
     question_mask: Tensor
+    reread: Optional[Tensor] = None  # The question's own M2, with `reread_question`.
 
 
 class Pointer(nn.Module):
@@ -60,6 +63,8 @@ class ReaderNetwork(nn.Module):
         end_encoder: Optional[Seq2SeqEncoder],
         num_passes: int,
         match_features: bool,
+        close_matches: bool,
+        reread_question: bool,
         dropout: float,
     ) -> None:
         super().__init__()
@@ -85,6 +90,10 @@ class ReaderNetwork(nn.Module):
         self.match_features = (
             MatchFeatures(embedding_encoder.get_input_dim(), encoded) if match_features else None
         )
+        self.close_matches = (
+            CloseMatches(embedding_encoder.get_input_dim(), encoded) if close_matches else None
+        )
+        self.question_projection = Linear(4 * encoded, before) if reread_question else None
         self.attention = attention or Trilinear(encoded)
         self.projection = Linear(4 * encoded, before)
         self.model_encoder = model_encoder
@@ -108,16 +117,32 @@ class ReaderNetwork(nn.Module):
             matches = word_matches(passage_ids, inputs.questions, inputs.folded)
             in_question, in_passage, same_word = self.match_features(matches)
             passage, question = passage + in_question, question + in_passage
+        if self.close_matches:
+            in_question, in_passage, alike = self.close_matches(inputs, table)
+            passage, question = passage + in_question, question + in_passage
+            same_word = same_word + alike
         question = self.embedding_encoder(self.dropout(question), question_mask)
 
         similarity = self.attention(passage, question) + same_word
-        flow = attention_flow(similarity, passage, question, passage_mask, question_mask)
+        flow = self.projection(
+            attention_flow(similarity, passage, question, passage_mask, question_mask)
+        )
+        if self.question_projection:
+            back = attention_flow(
+                similarity.transpose(1, 2), question, passage, question_mask, passage_mask
+            )
+            joined = Joined(passage_mask, question_mask)
+            both = self._model(joined.join(flow, self.question_projection(back)), joined.mask)
+            (m0, m1, m2), reread = map(joined.passage, both), joined.question(both[-1])
+        else:
+            (m0, m1, m2), reread = self._model(flow, passage_mask), None
+        return ReaderStates(
+            (m0, m1, m2), passage, question, similarity, passage_mask, question_mask, reread
+        )
 
-        modelled = [self.projection(flow)]
+    def _model(self, flow: Tensor, mask: Tensor) -> list[Tensor]:
+        modelled = [flow]
         for encoder in [self.model_encoder] * self._num_passes + [self.end_encoder]:
             if encoder is not None:
-                modelled.append(encoder(self.dropout(modelled[-1]), passage_mask))
-        m0, m1, m2 = modelled[-3:]
-        return ReaderStates(
-            (m0, m1, m2), passage, question, similarity, passage_mask, question_mask
-        )
+                modelled.append(encoder(self.dropout(modelled[-1]), mask))
+        return modelled[-3:]

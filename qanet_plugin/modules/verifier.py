@@ -41,8 +41,8 @@ class Evidence(NamedTuple):
 class Verifier(nn.Module, Registrable):
     """Revises a reading's `no_answer`, and adds its own loss if there are labels.
 
-    Its constructor may ask for `vocab`, `state_widths` (of M0, M1 and M2), `question_width` and
-    `vector_width`.
+    Its constructor may ask for `vocab`, `state_widths` (of M0, M1 and M2), `question_width`,
+    `reread_width` (0 without `reread_question`) and `vector_width`.
     """
 
     @overrides(check_signature=False)
@@ -50,10 +50,11 @@ class Verifier(nn.Module, Registrable):
         raise NotImplementedError
 
 
-def answerability_loss(no_answer: Tensor, spans: Tensor) -> Tensor:
+def answerability_loss(no_answer: Tensor, labels: Labels) -> Tensor:
     """Cross-entropy of the log-odds of "no answer", summed over the labelled windows."""
+    spans = labels.spans
     losses = functional.binary_cross_entropy_with_logits(
-        no_answer, (spans[:, 0] == 0).float(), reduction="none"
+        no_answer + labels.no_answer_offset, (spans[:, 0] == 0).float(), reduction="none"
     )
     return (losses * (spans[:, 0] >= 0)).sum()
 
@@ -71,6 +72,7 @@ class PooledVerifier(Verifier):
         self,
         state_widths: tuple[int, int, int],
         question_width: int,
+        reread_width: int = 0,
         *,
         hidden_size: int = 96,
         encoder: Optional[Seq2SeqEncoder] = None,
@@ -89,6 +91,7 @@ class PooledVerifier(Verifier):
             nn.GELU(),
             nn.Linear(hidden_size, 1),
         )
+        self.reread = nn.Linear(reread_width, hidden_size) if reread_width else None
         self.encoder = encoder
         if encoder:
             for width in (encoder.get_input_dim(), encoder.get_output_dim()):
@@ -111,11 +114,13 @@ class PooledVerifier(Verifier):
         ).softmax(2)
         nearness = (aligned[:, :, 1:] * mass_within(start.detach(), _REACH)).sum(2, keepdim=True)
         words = self.compare(torch.cat([states.question, aligned @ m2, 4 * nearness], dim=2))
+        if self.reread:
+            words = words + self.reread(states.reread)
         if self.encoder:
             words = words + self.surroundings(evidence.inputs, states, start.detach(), end.detach())
-            words = self.encoder(words, states.question_mask).relu()
+            words = self.encoder(words, states.question_mask)
         present = states.question_mask.unsqueeze(2)
-        words = words * present  # They are at least 0, so padding never is the maximum.
+        words = words.relu() * present  # They are at least 0, so padding never is the maximum.
 
         summary = [
             m2[:, 0],
@@ -125,6 +130,6 @@ class PooledVerifier(Verifier):
             words.sum(1) / present.sum(1),
         ]
         own = self.head(torch.cat(summary, dim=1)).squeeze(1).float()
-        loss = self._loss_weight * answerability_loss(own, labels.spans) if labels else 0
+        loss = self._loss_weight * answerability_loss(own, labels) if labels else 0
         no_answer = (1 - self._weight) * reading.no_answer + self._weight * own
         return reading._replace(no_answer=no_answer, loss=reading.loss + loss)

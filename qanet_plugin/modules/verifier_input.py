@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from qanet_plugin.data.batches import WindowTensors
 from qanet_plugin.data.corpus import SENTINEL_ID
-from qanet_plugin.modules.answer_surroundings import sentence_numbers
 from qanet_plugin.modules.match_features import word_matches
+from qanet_plugin.modules.sentences import sentence_numbers
 
 NUM_SEGMENTS = 4
 NUM_MATCH_FEATURES = 4

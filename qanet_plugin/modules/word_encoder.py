@@ -6,7 +6,9 @@ from allennlp.modules import TextFieldEmbedder, TokenEmbedder
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.modules.basics import Highway, Linear
+from qanet_plugin.modules.basics import Dropout, Highway, Linear
+
+_UNKNOWN = 1  # AllenNLP's index for a word outside the vocabulary.
 
 
 def look_up(table: Tensor, rows: Tensor) -> Tensor:
@@ -14,11 +16,23 @@ def look_up(table: Tensor, rows: Tensor) -> Tensor:
     return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
 
 
+def _forget(ids: Tensor, rate: float) -> Tensor:
+    return ids.masked_fill(torch.rand(ids.shape, device=ids.device) < rate, _UNKNOWN)
+
+
 class WordEncoder(nn.Module):
-    """Token embeddings, highway layers and a projection; or the projection before the highway."""
+    """Token embeddings, highway layers and a projection; or the projection before the highway.
+
+    A word that `word_dropout` takes is unknown throughout the batch, and keeps its characters.
+    """
 
     def __init__(
-        self, embedder: TextFieldEmbedder, width: int, num_highway_layers: int, project_first: bool
+        self,
+        embedder: TextFieldEmbedder,
+        width: int,
+        num_highway_layers: int,
+        project_first: bool,
+        word_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.embedder = embedder
@@ -30,6 +44,7 @@ class WordEncoder(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.sentinel = nn.Parameter(torch.randn(width))
         self.project_first = project_first
+        self.word_dropout = Dropout(word_dropout)
 
     @property
     def word_vectors(self) -> TokenEmbedder | None:
@@ -38,6 +53,8 @@ class WordEncoder(nn.Module):
     @overrides(check_signature=False)
     def forward(self, words: TextFieldTensors) -> Tensor:
         """(words, ...) -> (words, width). Row 0 is padding and row 1 the sentinel."""
+        if (rate := self.word_dropout.active_rate()) and self.word_vectors:
+            words = words | {"tokens": {k: _forget(t, rate) for k, t in words["tokens"].items()}}
         x = self.embedder(
             {name: {k: t.unsqueeze(0) for k, t in parts.items()} for name, parts in words.items()}
         ).squeeze(0)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanet_plugin.data.tokens import tokenize
+from qanet_plugin.data.tokens import stem, tokenize
 
 
 def words(text):
@@ -41,3 +41,18 @@ def test_a_huge_token_is_cut_up(character):
     pieces = words(character * 50_000)
     assert max(map(len, pieces)) <= 100
     assert "".join(pieces) == character * 50_000
+
+
+@pytest.mark.parametrize(
+    ("forms", "expected"),
+    [
+        ("Founded founder foundation", "found"),
+        ("use uses used using", "us"),
+        ("city cities", "cit"),
+        ("class classes", "class"),
+        ("is", "is"),
+        ("1234567", "1234567"),
+    ],
+)
+def test_known_stems(forms, expected):
+    assert {stem(word) for word in forms.split()} == {expected}

@@ -90,6 +90,49 @@ def test_the_loss_is_the_pointers_cross_entropy_plus_the_independent_span_loss(t
     torch.testing.assert_close(evidence.reading.loss, expected)
 
 
+def test_the_one_sided_offset_shifts_the_log_odds_in_both_losses_and_nothing_else(tmp_path):
+    trainer = build_trainer("qanet_small", tmp_path)
+    model, batch = trainer.model.eval(), next(iter(trainer.data_loader))["batch"]
+    offsets = torch.linspace(-3, 0, len(batch.windows))
+    labels = batch.labels(CPU)._replace(no_answer_offset=offsets)
+    verdicts = []
+    model.verifier.head.register_forward_hook(lambda _, __, output: verdicts.append(output[:, 0]))
+    reading = model.read(batch, labels)
+    torch.testing.assert_close(reading[:3], model.read(batch, None)[:3])
+
+    no_answer = (verdicts[0] + offsets).sigmoid()
+    expected = -torch.where(labels.spans[:, 0] == 0, no_answer, 1 - no_answer).log().sum()
+    for pointer, gold in zip((reading.start, reading.end), labels.spans.T, strict=True):
+        odds = pointer.exp()
+        odds = torch.cat([odds[:, :1] * offsets.exp().unsqueeze(1), odds[:, 1:]], dim=1)
+        expected -= (odds.gather(1, gold.unsqueeze(1))[:, 0] / odds.sum(1)).log().sum()
+    torch.testing.assert_close(reading.loss, expected)
+
+
+def test_word_dropout_hides_vectors_in_training_and_keeps_the_characters(tmp_path):
+    trainer = build_trainer("qanet_small", tmp_path, model__word_dropout=0.3)
+    encoder, seen = trainer.model.network.words, []
+    words = next(iter(trainer.data_loader))["batch"].tensors(trainer.model.vocab, CPU).words
+    encoder.embedder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    encoder.train()(words)
+    encoder.eval()(words)
+    dropped, whole = (each["tokens"]["tokens"][0] for each in seen)
+    assert whole.tolist() == words["tokens"]["tokens"].tolist()
+    assert (dropped != whole).float().mean() == pytest.approx(0.3, abs=0.1)
+    assert not encoder.word_vectors(dropped[dropped != whole]).any()
+    torch.testing.assert_close(*(each["token_characters"] for each in seen))
+
+
+@pytest.mark.parametrize("name", ["qanet", "bidaf_char", "bidaf_verifier"])
+def test_any_reader_can_reread_the_question(name, tmp_path):
+    options = {"model__reread_question": True, "model__close_matches": True}
+    reader = Reader.load(train(name, tmp_path, **options))
+    alone = [reader.answer(*pair) for pair in PAIRS]
+    assert probabilities(reader.answer_batch(PAIRS)) == pytest.approx(
+        probabilities(alone), abs=1e-5
+    )
+
+
 def test_a_shared_passage_and_a_repeated_word_are_encoded_once(trained):
     archive, seen = load_archive(trained("qanet_small")), []
     network = archive.model.network
