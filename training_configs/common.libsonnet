@@ -105,9 +105,11 @@
   improvements: {
     local config = self,
     vectors+: { normalize: true },
-    dataset_reader+: { unrelated_rate: 0.1, twin_rate: 0.2 },
+    dataset_reader+: { unrelated_rate: 0.1, twin_rate: 0.2, one_sided_offset: 2.5 },
     model+: {
       match_features: true,
+      close_matches: true,
+      reread_question: true,
       project_first: true,
       verifier+: {
         hidden_size: config.hidden_size,

@@ -6,7 +6,7 @@ common.experiment + common.improvements + {
   vocabulary: { type: 'extend_archive', pretrained_file: config.model.pretrained_file },
   model: { type: 'finetuned', pretrained_file: '$READER_ARCHIVE', word_vectors: '$WORD_VECTORS' },
   include_in_archive: ['base_model.json'],
-  dataset_reader+: { unrelated_rate: 0, twin_rate: 0 },
+  dataset_reader+: { unrelated_rate: 0, twin_rate: 0, one_sided_offset: 0 },
   data_loader+: { batch_size: 16 },
   trainer+: {
     num_epochs: 3,

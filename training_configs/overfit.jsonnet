@@ -9,7 +9,7 @@ common.qanet + common.improvements + {
   vectors:: { type: 'embedding', embedding_dim: 32 },
   train_data_path: here + '../fixtures/train-v2.0.json',
   validation_data_path: self.train_data_path,
-  dataset_reader+: { negative_windows: 100, unrelated_rate: 0, twin_rate: 0 },
+  dataset_reader+: { negative_windows: 100, unrelated_rate: 0, twin_rate: 0, one_sided_offset: 0 },
   data_loader+: { batch_size: 16, batches_per_epoch: 200 },
   vocabulary: {},
   model+: {
