@@ -92,8 +92,8 @@ class TransformerVerifier(Verifier):
             wrong = torch.where(labels.plausible > 0, labels.plausible, proposed)
             claims = torch.where(labels.spans > 0, labels.spans, wrong)
             own = self._log_odds_of_no(evidence, torch.arange(len(claims)), claims)
-            loss = self._loss_weight * answerability_loss(own, labels)
-            return reading._replace(loss=reading.loss + loss)
+            loss = answerability_loss(own + labels.no_answer_offset, labels.spans)
+            return reading._replace(loss=reading.loss + self._loss_weight * loss)
 
         rows = (reading.no_answer.sigmoid() <= self._proposes_below).nonzero().squeeze(1)
         if not len(rows):

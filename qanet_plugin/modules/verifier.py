@@ -50,11 +50,10 @@ class Verifier(nn.Module, Registrable):
         raise NotImplementedError
 
 
-def answerability_loss(no_answer: Tensor, labels: Labels) -> Tensor:
+def answerability_loss(no_answer: Tensor, spans: Tensor) -> Tensor:
     """Cross-entropy of the log-odds of "no answer", summed over the labelled windows."""
-    spans = labels.spans
     losses = functional.binary_cross_entropy_with_logits(
-        no_answer + labels.no_answer_offset, (spans[:, 0] == 0).float(), reduction="none"
+        no_answer, (spans[:, 0] == 0).float(), reduction="none"
     )
     return (losses * (spans[:, 0] >= 0)).sum()
 
@@ -130,6 +129,6 @@ class PooledVerifier(Verifier):
             words.sum(1) / present.sum(1),
         ]
         own = self.head(torch.cat(summary, dim=1)).squeeze(1).float()
-        loss = self._loss_weight * answerability_loss(own, labels) if labels else 0
+        loss = answerability_loss(own + labels.no_answer_offset, labels.spans) if labels else 0
         no_answer = (1 - self._weight) * reading.no_answer + self._weight * own
-        return reading._replace(no_answer=no_answer, loss=reading.loss + loss)
+        return reading._replace(no_answer=no_answer, loss=reading.loss + self._loss_weight * loss)
