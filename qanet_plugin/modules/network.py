@@ -63,8 +63,8 @@ class ReaderNetwork(nn.Module):
         end_encoder: Optional[Seq2SeqEncoder],
         num_passes: int,
         match_features: bool,
-        close_matches: bool,
-        reread_question: bool,
+        close_matches: bool = False,
+        reread_question: bool = False,
         dropout: float,
     ) -> None:
         super().__init__()
