@@ -11,9 +11,8 @@ from allennlp.nn.util import dist_reduce_sum
 from overrides import overrides
 from torch import Tensor, nn
 
+from qanet_plugin.data.indexers import UNKNOWN
 from qanet_plugin.modules.causal_transformer import CausalTransformer
-
-_UNKNOWN = 1
 
 
 @Model.register("verifier_lm")
@@ -52,7 +51,7 @@ class VerifierLanguageModel(Model):
         mask = words[:, 1:] > 0
         states = self.body(self.body.embedding(self.word_vectors(words[:, :-1])), mask)
         targets = words[:, 1:][mask]
-        targets = targets.masked_fill(targets >= len(self.counts), _UNKNOWN)
+        targets = targets.masked_fill(targets >= len(self.counts), UNKNOWN)
         log_probabilities, loss = self.output(states[mask], targets)
         if self.training:
             self.counts += targets.bincount(minlength=len(self.counts))

@@ -6,9 +6,8 @@ from allennlp.modules import TextFieldEmbedder, TokenEmbedder
 from overrides import overrides
 from torch import Tensor, nn
 
+from qanet_plugin.data.indexers import UNKNOWN
 from qanet_plugin.modules.basics import Dropout, Highway, Linear
-
-_UNKNOWN = 1  # AllenNLP's index for a word outside the vocabulary.
 
 
 def look_up(table: Tensor, rows: Tensor) -> Tensor:
@@ -17,7 +16,7 @@ def look_up(table: Tensor, rows: Tensor) -> Tensor:
 
 
 def _forget(ids: Tensor, rate: float) -> Tensor:
-    return ids.masked_fill(torch.rand(ids.shape, device=ids.device) < rate, _UNKNOWN)
+    return ids.masked_fill(torch.rand(ids.shape, device=ids.device) < rate, UNKNOWN)
 
 
 class WordEncoder(nn.Module):

@@ -10,7 +10,7 @@ from allennlp.models import archival
 from torch import Tensor
 
 from qanet_plugin.data.files import archive_file, refuse_to_overwrite
-from qanet_plugin.data.indexers import CasedWordIndexer
+from qanet_plugin.data.indexers import UNKNOWN, CasedWordIndexer
 from qanet_plugin.data.word_vectors import WordVectors
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.span_reader import SpanReader
@@ -62,9 +62,11 @@ def _replace_words(folder: Path, namespace: str, words: list[str]) -> None:
 
 def _words_that_matter(known: dict[str, int], vectors: Tensor) -> list[str]:
     """Padding, the unknown word, and each word whose fallback has another vector."""
-    fallbacks = [1 if word == word.lower() else known.get(word.lower(), 1) for word in known]
+    fallbacks = [
+        UNKNOWN if word == word.lower() else known.get(word.lower(), UNKNOWN) for word in known
+    ]
     differs = (vectors != vectors[fallbacks]).any(1).tolist()
-    return [word for word, row in known.items() if row < 2 or differs[row]]
+    return [word for word, row in known.items() if row <= UNKNOWN or differs[row]]
 
 
 def _directions_read(model: SpanReader, vectors: WordVectors) -> Tensor:
