@@ -8,6 +8,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
@@ -85,6 +86,15 @@ def _safe_extraction() -> Iterator[None]:
 
 
 @contextmanager
+def _moving_progress_bars() -> Iterator[None]:
+    # tqdm learns how many items to leave between redraws, and AllenNLP stops the thread that resets
+    # this. After `--recover` has raced past the finished batches, the bar would stand still.
+    yield
+    bars = sys.modules["allennlp.common.tqdm"].Tqdm
+    bars.tqdm = staticmethod(partial(bars.tqdm, miniters=1))
+
+
+@contextmanager
 def _plugin_registration() -> Iterator[None]:
     # AllenNLP parses its arguments before it reads --include-package: too late for subcommands.
     yield
@@ -94,6 +104,7 @@ def _plugin_registration() -> Iterator[None]:
 _REPAIRS: dict[str, Callable[[], AbstractContextManager[None]]] = {
     "allennlp.commands": _plugin_registration,
     "allennlp.common.push_to_hf": _hub_classes,
+    "allennlp.common.tqdm": _moving_progress_bars,
     "allennlp.data.image_loader": _torchvision,
     "allennlp.models.archival": _safe_extraction,
     "allennlp.modules.vision.grid_embedder": _torchvision,

@@ -1,3 +1,4 @@
+import io
 import json
 import multiprocessing
 import os
@@ -5,6 +6,7 @@ import signal
 
 import pytest
 import torch
+from allennlp.common import Tqdm
 from allennlp.models import load_archive
 
 from qanet_plugin import InputError
@@ -119,3 +121,11 @@ def test_a_diverged_run_stops_and_leaves_the_last_good_checkpoint(tmp_path, monk
     newest = max(tmp_path.glob("model_state*"))
     assert newest.name == "model_state_e0_b2.th"
     assert all(weight.isfinite().all() for weight in load_weights(newest).values())
+
+
+def test_the_progress_bar_moves_after_racing_past_the_finished_batches(monkeypatch):
+    seconds, shown = [0.0], io.StringIO()
+    monkeypatch.setattr("tqdm.std.time", lambda: seconds[0])
+    for batch in Tqdm.tqdm(range(1010), file=shown):
+        seconds[0] += 0.001 if batch < 1000 else 2
+    assert all(f"{done}/1010" in shown.getvalue() for done in range(1001, 1010))
