@@ -1,11 +1,13 @@
 """The archives in fixtures/archives are never regenerated: they stand for users' stored models."""
 
+import gzip
 import json
+import tarfile
 
 import pytest
 
 from qanet_plugin import Reader
-from tests.support import FIXTURES
+from tests.support import FIXTURES, URANUS
 
 FOLDER = FIXTURES / "archives"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -18,4 +20,23 @@ def test_a_stored_archive_gives_the_answers_that_it_gave_when_it_was_saved(name,
         found = reader.answer(case["question"], case["context"])
         assert (found.answer, found.best_candidate) == (case["answer"], case["best_candidate"])
         assert found.no_answer_probability == pytest.approx(case["no_answer_probability"], rel=1e-2)
+        assert found.candidates[0].score == pytest.approx(case["best_score"], rel=1e-2)
+
+
+def test_a_stopped_run_goes_on_to_the_result_that_it_would_have_had(tmp_path, allennlp):
+    with tarfile.open(FOLDER / "stopped-run.tar.gz") as run:
+        run.extractall(tmp_path, filter="data")
+    allennlp("train", tmp_path / "config.json", "-s", tmp_path, "--recover")
+    # That of the same run without a stop, at the version that made it. It was 8.65 an epoch before.
+    loss = json.loads((tmp_path / "metrics.json").read_text())["validation_loss"]
+    assert loss == pytest.approx(8.2633, abs=0.01)
+    assert Reader.load(tmp_path / "model.tar.gz").answer("Who?", URANUS).candidates
+
+
+def test_a_stored_graph_still_runs_beside_its_archive(tmp_path):
+    pytest.importorskip("onnxruntime")
+    (tmp_path / "graph").write_bytes(gzip.decompress((FOLDER / "finetuned.onnx.gz").read_bytes()))
+    reader = Reader.load(FOLDER / "finetuned.tar.gz", onnx=tmp_path / "graph")
+    for case in EXPECTED["finetuned.tar.gz"]:
+        found = reader.answer(case["question"], case["context"])
         assert found.candidates[0].score == pytest.approx(case["best_score"], rel=1e-2)
