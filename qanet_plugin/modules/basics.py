@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from qanet_plugin.errors import InputError
-from qanet_plugin.modules.kernels import library, operators
+from qanet_plugin.modules.kernels import guards, operators
 
 
 def masked(scores: Tensor, mask: Tensor) -> Tensor:
@@ -45,11 +45,12 @@ class Linear(nn.Linear):
 
     @overrides
     def forward(self, input: Tensor) -> Tensor:
-        if not library.can_run(input):
-            return super().forward(input)
-        product = operators.matmul(input.flatten(0, -2), self.weight.T)
-        if self.bias is not None:
-            product += self.bias
+        weight, bias = self.weight, self.bias
+        if not guards.can_run(input, weight, weight if bias is None else bias) or input.dim() < 2:
+            return functional.linear(input, weight, bias)
+        product = operators.matmul(input.flatten(0, -2), weight.T)
+        if bias is not None:
+            product += bias
         return product.unflatten(0, input.shape[:-1])
 
 

@@ -11,7 +11,9 @@ from torch.nn import functional
 
 from qanet_plugin.data.word_vectors import load_vectors
 from qanet_plugin.modules.basics import Dropout, Linear
-from qanet_plugin.modules.kernels import library
+from qanet_plugin.modules.kernels import guards
+
+_MAXIMUM = 2  # A mode of `torch.embedding_bag`.
 
 
 @TokenEmbedder.register("char_cnn")
@@ -61,17 +63,26 @@ class CharCnn(TokenEmbedder):
         padded = functional.pad(characters, (size // 2, (size - 1) // 2))
         shifts = [padded[:, shift : shift + characters.size(1)] for shift in range(size)]
         windows = torch.stack(shifts, dim=2)  # (words, characters, size)
-        if library.can_run(self.convolution.weight):
+        rows = torch.arange(self.embedding.weight.size(0), device=characters.device)
+        table = functional.pad(self.embedding(rows)[1:], (0, 0, 1, 0))  # Padding is always zero.
+        if guards.can_run(table) and guards.is_stock(self.convolution, Linear):
             # Leaving out the padding halves the work, but would make a GPU wait for the count.
-            features, lengths = self._features(windows[present]), present.sum(1)
-            pooled = functional.embedding_bag(
-                torch.arange(len(features)), features, lengths.cumsum(0) - lengths, mode="max"
-            )
+            pooled = _maxima(self._features(table, windows[present]), present.sum(1))
         else:
-            pooled = (self._features(windows) * present.unsqueeze(2)).amax(1)
-        return self.dropout(pooled.relu()).view(*token_characters.shape[:-1], -1)
+            pooled = (self._features(table, windows) * present.unsqueeze(2)).amax(1)
+        return self.dropout(pooled.relu()).view(*token_characters.shape[:-1], pooled.size(1))
 
-    def _features(self, windows: Tensor) -> Tensor:
-        table = functional.pad(self.embedding.weight[1:], (0, 0, 1, 0))  # Padding is always zero.
+    def _features(self, table: Tensor, windows: Tensor) -> Tensor:
         embedded = table.index_select(0, windows.flatten())
         return self.convolution(embedded.view(*windows.shape[:-1], self.convolution.in_features))
+
+
+def _maxima(features: Tensor, lengths: Tensor) -> Tensor:
+    """The maximum over each run of rows, and zero for an empty run."""
+    rows, firsts = torch.arange(len(features)), lengths.cumsum(0) - lengths
+    values, _, _, best = torch.embedding_bag(features.detach(), rows, firsts, mode=_MAXIMUM)
+    if not (features.requires_grad and len(features)):
+        return values
+    # The bag's own backward pass has no second derivative.
+    filled = (lengths > 0).unsqueeze(1)
+    return features.gather(0, best * filled) * filled

@@ -51,6 +51,7 @@ class PaddedBiLstm(Seq2SeqEncoder):
                 return self.forward(inputs.float(), mask)
         if mask is None:
             mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
+        mask = mask.bool().expand(inputs.shape[:2])
         batch, length = mask.shape
         steps = torch.arange(length, device=mask.device)
         mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - steps, steps)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Optional
 
+import torch
 from allennlp.common.checks import check_dimensions_match
 from allennlp.modules import Seq2SeqEncoder
 from allennlp.modules.matrix_attention import MatrixAttention
@@ -14,6 +15,7 @@ from qanet_plugin.modules.attention import Trilinear, attention_flow
 from qanet_plugin.modules.basics import Dropout, Linear, masked
 from qanet_plugin.modules.close_matches import CloseMatches
 from qanet_plugin.modules.joined import Joined
+from qanet_plugin.modules.kernels import guards
 from qanet_plugin.modules.match_features import MatchFeatures, word_matches
 from qanet_plugin.modules.word_encoder import WordEncoder, look_up
 
@@ -43,6 +45,8 @@ class Pointer(nn.Module):
         m0, m1, m2 = modelled
 
         def point(layer: nn.Linear, other: Tensor) -> Tensor:
+            if not guards.is_stock(layer, nn.Linear) or layer.bias is not None:
+                return masked(layer(torch.cat([m0, other], dim=2)).squeeze(2), mask).log_softmax(1)
             weight, split = layer.weight[0], m0.size(2)
             return masked(m0 @ weight[:split] + other @ weight[split:], mask).log_softmax(1)
 

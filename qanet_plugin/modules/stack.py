@@ -11,8 +11,7 @@ from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qanet_plugin.modules.kernels import library
-from qanet_plugin.modules.kernels.operators import LANES
+from qanet_plugin.modules.kernels import guards, library
 from qanet_plugin.modules.sublayers import Sublayer
 
 logger = logging.getLogger(__name__)
@@ -41,8 +40,6 @@ class SublayerStack(Seq2SeqEncoder):
         self._hidden_size = hidden_size
         self._signal_period = signal_period
         self._last_survival = last_survival
-        widths = [hidden_size, *(sublayer.layout.saved_width for sublayer in sublayers)]
-        self._use_kernels = all(width % LANES == 0 for width in widths)
 
     @overrides
     def get_input_dim(self) -> int:
@@ -61,7 +58,6 @@ class SublayerStack(Seq2SeqEncoder):
         if not shutil.which(library.compiler()):
             logger.warning("torch.compile needs a C++ compiler, and there is none. Not compiling.")
             return
-        self._use_kernels = False
         sublayers: Iterable[Any] = self.sublayers
         for sublayer in sublayers:
             sublayer.compiled_branch = torch.compile(sublayer.branch, dynamic=True)
@@ -70,11 +66,27 @@ class SublayerStack(Seq2SeqEncoder):
     def forward(self, inputs: Tensor, mask: Optional[Tensor] = None) -> Tensor:
         if mask is None:
             mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
+        mask = mask.bool().expand(inputs.shape[:2])
         signal = position_signal(inputs.size(1), self._hidden_size, inputs.device)
-        if self._use_kernels and library.can_run(inputs):
+        # Under autocast, the sum that runs through the stack stays in float32.
+        signal = signal.to(
+            torch.float32 if torch.is_autocast_enabled(inputs.device.type) else inputs.dtype
+        )
+        if self._fits_kernels(inputs, mask):
             return self._forward_packed(inputs, mask, signal)
         outputs = self._stack(inputs, signal, lambda sublayer, x: sublayer(x, mask))
         return outputs * mask.unsqueeze(2)
+
+    def _fits_kernels(self, inputs: Tensor, mask: Tensor) -> bool:
+        width = self._hidden_size
+        return (
+            guards.can_run(inputs)
+            and inputs.shape[2:] == (width,)
+            and guards.is_stock(self.norm, nn.LayerNorm)
+            and all(isinstance(s, Sublayer) and s.fits_kernel(width) for s in self.sublayers)
+            # Packing would close a gap in the mask, and bring words together that are apart.
+            and not (mask[:, 1:] > mask[:, :-1]).any()
+        )
 
     def _forward_packed(self, inputs: Tensor, mask: Tensor, signal: Tensor) -> Tensor:
         places = mask.flatten().nonzero().squeeze(1)

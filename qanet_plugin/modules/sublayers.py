@@ -1,19 +1,18 @@
-"""The three sublayers of a QANet block. Each is `x + dropout(f(layernorm(x)))`.
-
-The C++ kernels read the parameters in the order in which they are created here.
-"""
+"""The three sublayers of a QANet block. Each is `x + dropout(f(layernorm(x)))`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.basics import Dropout
-from qanet_plugin.modules.kernels import operators
-from qanet_plugin.modules.kernels.operators import Kind, Layout
+from qanet_plugin.modules.kernels import guards, operators
+from qanet_plugin.modules.kernels.operators import LANES, Kind, Layout
 
 
 class Sublayer(nn.Module):
@@ -23,6 +22,41 @@ class Sublayer(nn.Module):
         self.dropout = Dropout(dropout)
         self.layout = layout
         self.compiled_branch: Callable[[Tensor, Tensor], Tensor] | None = None
+        self._as_built: dict[str, object] = {}
+        self._kernel_order: list[tuple[str, str]] = []
+
+    def _offer_to_kernel(self) -> None:
+        """Record the layers as the kernel knows them. It reads parameters in order of creation."""
+        width = self.norm.weight.numel()
+        is_ours = type(self) in (Convolution, SelfAttention, FeedForward)
+        if is_ours and width % LANES == 0 and self.layout.saved_width % LANES == 0:
+            self._as_built = self._structure()
+            self._kernel_order = [
+                (layer, name)
+                for layer, child in self.named_children()
+                for name, _ in child.named_parameters()
+            ]
+
+    def _structure(self) -> dict[str, object]:
+        layers = {"": self, **self._modules}
+        del layers["dropout"]  # The kernel is told its rate.
+        return {
+            name: guards.structure(layer) for name, layer in layers.items() if layer is not None
+        }
+
+    def fits_kernel(self, width: int) -> bool:
+        """Whether `forward_packed` would give what `forward` gives."""
+        return (
+            guards.is_stock(self.dropout, Dropout)
+            and not any(map(guards.has_hooks, (self, *self.children())))
+            and self._structure() == self._as_built
+            and self.norm.normalized_shape == (width,)
+            and all(map(guards.is_plain, self._kernel_parameters()))
+        )
+
+    def _kernel_parameters(self) -> list[Tensor]:
+        layers: dict[str, Any] = self._modules
+        return [layers[layer]._parameters[name] for layer, name in self._kernel_order]
 
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
         """`f(layernorm(x))`"""
@@ -35,8 +69,27 @@ class Sublayer(nn.Module):
 
     def forward_packed(self, x: Tensor, bounds: Tensor) -> Tensor:
         """The same through the C++ kernel, on sequences laid end to end: (tokens, width)."""
-        rate = self.dropout.active_rate()
-        return operators.sublayer(x, bounds, self.layout, list(self.parameters()), rate)
+        parameters, rate = self._kernel_parameters(), self.dropout.active_rate()
+        return operators.sublayer(x, bounds, self.layout, parameters, rate, self._packed_branch)
+
+    def _packed_branch(self, x: Tensor, bounds: Tensor, parameters: list[Tensor]) -> Tensor:
+        lengths = bounds.diff()
+        mask = torch.arange(int(lengths.max())) < lengths.unsqueeze(1)
+        padded = x.new_zeros(*mask.shape, x.size(1)).index_put((mask,), x)
+        names = (f"sublayer.{layer}.{name}" for layer, name in self._kernel_order)
+        with sdpa_kernel(SDPBackend.MATH):  # The fused attention has no second derivative.
+            weights = dict(zip(names, parameters, strict=True))
+            return torch.func.functional_call(_Branch(self), weights, (padded, mask))[mask]
+
+
+class _Branch(nn.Module):
+    def __init__(self, sublayer: Sublayer) -> None:
+        super().__init__()
+        self.sublayer = sublayer
+
+    @overrides(check_signature=False)
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        return self.sublayer.branch(x, mask)
 
 
 class Convolution(Sublayer):
@@ -48,6 +101,7 @@ class Convolution(Sublayer):
             width, width, (1, kernel_size), padding=(0, kernel_size // 2), groups=width, bias=False
         )
         self.pointwise = nn.Linear(width, width)
+        self._offer_to_kernel()
 
     @overrides
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
@@ -78,6 +132,7 @@ class SelfAttention(Sublayer):
         self.project = nn.Linear(width, 3 * width)
         self.combine = nn.Linear(width, width)
         self.head_shape = (num_heads, width // num_heads)
+        self._offer_to_kernel()
 
     @overrides
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
@@ -96,6 +151,7 @@ class FeedForward(Sublayer):
         super().__init__(width, dropout, Layout(Kind.FEED_FORWARD, hidden_width, hidden_width))
         self.expand = nn.Linear(width, hidden_width)
         self.contract = nn.Linear(hidden_width, width)
+        self._offer_to_kernel()
 
     @overrides
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanet_plugin.modules.kernels import library, operators
+from qanet_plugin.modules.kernels import guards, library, operators
 from qanet_plugin.modules.sublayers import Convolution, FeedForward, SelfAttention
 from tests.support import lengths_to_mask, randomize
 
@@ -93,5 +93,5 @@ def test_a_nan_weight_is_not_hidden(name):
 
 def test_without_a_compiler_the_plain_path_runs(monkeypatch, caplog, rebuilt):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert not library.can_run(torch.zeros(1))
+    assert not guards.can_run(torch.zeros(1))
     assert "could not be built" in caplog.text

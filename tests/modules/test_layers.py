@@ -3,6 +3,7 @@ import torch
 from allennlp.data import Vocabulary
 from allennlp.modules import Highway as StockHighway
 from allennlp.modules.seq2seq_encoders import LstmSeq2SeqEncoder
+from torch.nn.utils import prune
 
 from qanet_plugin.modules.attention import Trilinear, attention_flow
 from qanet_plugin.modules.basics import Dropout, Highway, masked
@@ -101,3 +102,16 @@ def test_dropout_drops_its_share_keeps_the_mean_and_is_off_in_evaluation():
 def test_masks_are_safe_in_half_precision(dtype):
     scores = masked(torch.zeros(2, 2, dtype=dtype), torch.tensor([[True, False], [False, False]]))
     assert scores.softmax(1).tolist() == [[1, 0], [0.5, 0.5]]
+
+
+def test_char_cnn_has_a_second_derivative_and_follows_its_pruned_embedding(backend):
+    layer = CharCnn(CHARACTERS, embedding_dim=3, num_filters=8)
+    words = torch.tensor([[[2, 3, 4], [0, 0, 0], [5, 0, 0]]])
+    weights = [layer.embedding.weight, layer.convolution.weight]
+    grads = torch.autograd.grad(layer(words).sum(), weights, create_graph=True)
+    # The output is bilinear in the two, so the embedding times its gradient is linear in the other.
+    (second,) = torch.autograd.grad((grads[0] * weights[0].detach()).sum(), weights[1])
+    torch.testing.assert_close(second, grads[1])
+    prune.identity(layer.embedding, "weight")
+    layer.embedding.weight_mask.zero_()
+    torch.testing.assert_close(layer(words)[0, 0], layer.convolution.bias.relu())

@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from unittest import mock
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from qanet_plugin import InputError
 from qanet_plugin.modules.causal_transformer import CausalTransformer
 from qanet_plugin.modules.qanet_blocks import QaNetBlocks
-from qanet_plugin.modules.sublayers import Convolution, SelfAttention
+from qanet_plugin.modules.sublayers import Convolution, SelfAttention, Sublayer
 from tests.support import lengths_to_mask, randomize
 
 WIDTH = 16
@@ -68,11 +69,15 @@ def test_padding_and_batch_mates_change_nothing(backend, lengths):
 
 def count_runs(encoder, passes):
     runs = Counter()
-    for index, layer in enumerate(encoder.sublayers):
-        layer.forward = layer.forward_packed = lambda x, _, i=index: (runs.update([i]), x)[1]
-    for _ in range(passes):
-        encoder(torch.zeros(1, 2, WIDTH))
-    return [runs[index] / passes for index in range(len(encoder.sublayers))]
+
+    def count(layer, x, _):
+        runs[layer] += 1
+        return x
+
+    with mock.patch.multiple(Sublayer, __call__=count, forward_packed=count):
+        for _ in range(passes):
+            encoder(torch.zeros(1, 2, WIDTH))
+    return [runs[layer] / passes for layer in encoder.sublayers]
 
 
 def test_stochastic_depth_counts_across_blocks_and_skips_the_work(backend):

@@ -146,6 +146,12 @@ extern "C" void sublayer(const Call* call) {
   kinds[call->kind](*call);
 }
 
+// What dropout multiplies each of a sublayer's `count` outputs by.
+extern "C" void dropout_scales(float* out, long count, double rate, long seed) {
+  const Dropout dropout(rate, seed);
+  for (long place = 0; place < count; place += LANES) *(Vec*)(out + place) = dropout(Vec{} + 1, place);
+}
+
 // out = a b, for any sizes and strides.
 extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, long threads) {
   constexpr long ROWS = 384, DEPTH = 128;

@@ -1,4 +1,4 @@
-"""Compiles the kernels for this machine on first use, and says when they can be used."""
+"""Compiles the kernels for this machine on first use."""
 
 import ctypes
 import hashlib
@@ -8,27 +8,12 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-import torch
-from torch import Tensor
-
 from qanet_plugin.storage import atomic_write, cache_directory
 
 logger = logging.getLogger(__name__)
 
 _SOURCES = Path(__file__).parent
 _FLAGS = ["-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp"]
-
-
-def can_run(tensor: Tensor) -> bool:
-    """Whether a kernel may take the place of PyTorch's operators on this tensor."""
-    return (
-        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
-        and tensor.is_cpu
-        and tensor.dtype == torch.float32
-        and not torch.is_autocast_enabled("cpu")
-        and os.environ.get("QANET_KERNELS") != "0"
-        and load() is not None
-    )
 
 
 def compiler() -> str:

@@ -1,14 +1,14 @@
-"""The kernels as differentiable PyTorch operators. Ask `library.can_run` before calling one."""
+"""The kernels as differentiable PyTorch operators. Ask `guards.can_run` before calling one."""
 
 import ctypes
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from qanet_plugin.modules.kernels import library
+from qanet_plugin.modules.kernels import guards, library
 
 # The widest vector of any CPU. Sublayer widths must be multiples of it.
 LANES = 16
@@ -27,6 +27,10 @@ class Layout(NamedTuple):
     kind: Kind
     size: int
     saved_width: int
+
+
+# A sublayer's `f(layernorm(x))` in PyTorch's operators: (x, bounds, parameters) -> (tokens, width).
+Branch = Callable[[Tensor, Tensor, list[Tensor]], Tensor]
 
 
 class _Call(ctypes.Structure):
@@ -52,18 +56,24 @@ def _run(settings: dict[str, Any], parameters: list[Tensor], **tensors: Tensor |
 class _Sublayer(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, settings: dict[str, Any], bounds: Tensor, x: Tensor, *parameters: Tensor
+        ctx: Any,
+        settings: dict[str, Any],
+        plain: Branch,
+        bounds: Tensor,
+        x: Tensor,
+        *parameters: Tensor,
     ) -> Tensor:
         output, saved = torch.empty_like(x), x.new_empty(len(x), settings["saved_width"])
         _run(settings, list(parameters), bounds=bounds, input=x, output=output, saved=saved)
-        ctx.settings = settings
+        ctx.settings, ctx.plain = settings, plain
         ctx.save_for_backward(bounds, x, saved, *parameters)
         return output
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
         bounds, x, saved, *parameters = ctx.saved_tensors
+        if not _is_ordinary(output_grad):
+            return None, None, None, *_plain_gradients(ctx, output_grad)
         sizes = [parameter.numel() for parameter in parameters]
         input_grad, by_thread = (
             torch.empty_like(x),
@@ -80,11 +90,42 @@ class _Sublayer(torch.autograd.Function):
             parameter_grads=by_thread,
         )
         grads = by_thread.sum(0).split(sizes)
-        return None, None, input_grad, *map(Tensor.view_as, grads, parameters)
+        return None, None, None, input_grad, *map(Tensor.view_as, grads, parameters)
+
+
+def _is_ordinary(grad: Tensor) -> bool:
+    """Whether a kernel can do this backward pass. Its result has no derivative of its own."""
+    return not torch.is_grad_enabled() and guards.can_run(grad)
+
+
+def _plain_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
+    """Those of x and the parameters, from PyTorch's operators with the kernel's dropout mask."""
+    kernels = library.load()
+    assert kernels is not None
+    bounds, x, _, *parameters = ctx.saved_tensors
+    scales, create_graph = torch.empty_like(x), torch.is_grad_enabled()
+    kernels.dropout_scales(
+        ctypes.c_void_p(scales.data_ptr()),
+        ctypes.c_long(scales.numel()),
+        ctypes.c_double(ctx.settings["dropout"]),
+        ctypes.c_long(ctx.settings["seed"]),
+    )
+    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        # Views, or a weight that an earlier pass also used would get that pass's gradient twice.
+        inputs = [tensor.view_as(tensor) for tensor in (x, *parameters)]
+        output = inputs[0] + scales * ctx.plain(inputs[0], bounds, inputs[1:])
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    grads = iter(torch.autograd.grad(output, wanted, output_grad, create_graph=create_graph))
+    return [next(grads) if tensor.requires_grad else None for tensor in inputs]
 
 
 def sublayer(
-    x: Tensor, bounds: Tensor, layout: Layout, parameters: list[Tensor], dropout: float
+    x: Tensor,
+    bounds: Tensor,
+    layout: Layout,
+    parameters: list[Tensor],
+    dropout: float,
+    plain: Branch,
 ) -> Tensor:
     """`x + dropout(f(layernorm(x)))` on (tokens, width). Sequence i starts at `bounds[i]`."""
     x, sequences = x.contiguous(), len(bounds) - 1
@@ -97,7 +138,7 @@ def sublayer(
         "seed": int(torch.randint(2**32, ())) if dropout else 0,
     }
     if torch.is_grad_enabled():
-        return _Sublayer.apply(settings, bounds, x, *parameters)
+        return _Sublayer.apply(settings, plain, bounds, x, *parameters)
     output = torch.empty_like(x)
     _run(settings, parameters, bounds=bounds, input=x, output=output)
     return output
@@ -124,12 +165,12 @@ class _Matmul(torch.autograd.Function):
         return _product(left, right)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         left, right = ctx.saved_tensors
+        product = _product if _is_ordinary(grad) else torch.mm
         return (
-            _product(grad, right.T) if ctx.needs_input_grad[0] else None,
-            _product(grad.T, left).T if ctx.needs_input_grad[1] else None,
+            product(grad, right.T) if ctx.needs_input_grad[0] else None,
+            product(grad.T, left).T if ctx.needs_input_grad[1] else None,
         )
 
 
