@@ -106,14 +106,8 @@ def whole_file(data: str) -> dict[str, float]:
         trainer, _ = _trainer("qanet", data, {}, folder)
         _first_step(trainer)
     result = {"to_first_step_s": seconds_since_launch(), "memory_mb": peak_megabytes()}
-    model, sizes = trainer.model, []
-
-    def load() -> None:
-        for batch in trainer.data_loader:
-            batch["batch"].tensors(model.vocab, model.device)
-            sizes.append(len(batch["batch"].labels(model.device).spans))
-
-    elapsed = seconds(load)
+    sizes: list[int] = []
+    elapsed = seconds(lambda: sizes.extend(len(b["labels"].spans) for b in trainer.data_loader))
     return result | {"loader": sum(sizes) / elapsed}
 
 

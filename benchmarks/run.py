@@ -21,12 +21,12 @@ from rich.table import Table
 from benchmarks.measure import CUDA_DEVICE, ROOT, JobFailed, run_job
 from benchmarks.samples import write_samples
 from qanet_plugin import InputError, Reader
-from qanet_plugin.data.files import SHIPPED_MODEL
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.tokens import tokenize
+from qanet_plugin.locations import SHIPPED_MODEL
 from qanet_plugin.metrics.answer_scores import exact_and_f1
-from qanet_plugin.predictors import onnx
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.tools import onnx
 
 Job = Callable[[], dict[str, float]]
 Rounds = dict[str, list[dict[str, float]]]

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from qanet_plugin.data.examples import Example
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_reader.text.examples import Example
 
 BATCH_SIZE = 32
 TRAIN_BATCHES = 6

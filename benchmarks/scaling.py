@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.measure import peak_megabytes, run_job, seconds
 from benchmarks.samples import write_squad
 from qanet_plugin import Reader
-from qanet_plugin.data.files import SHIPPED_MODEL
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.locations import SHIPPED_MODEL
 
 QUESTION = "In which year did William Herschel discover Uranus?"
 SENTENCE = "William Herschel discovered the planet Uranus in 1781."

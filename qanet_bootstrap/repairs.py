@@ -8,7 +8,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import partial, wraps
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any, NoReturn
@@ -78,11 +78,29 @@ def _torchvision() -> Iterator[None]:
 
 
 @contextmanager
-def _safe_extraction() -> Iterator[None]:
+def _archival() -> Iterator[None]:
     from qanet_bootstrap.archives import extracted_archive
 
     yield
-    vars(sys.modules["allennlp.models.archival"])["extracted_archive"] = extracted_archive
+    names = vars(sys.modules["allennlp.models.archival"])
+    stock = names["archive_model"]
+
+    @wraps(stock)
+    def archive_model(*args: Any, **kwargs: Any) -> str:
+        # Until the plugin is imported, no model is one of its own.
+        ours = sys.modules.get("qanet_plugin.archives")
+        return (ours and ours.archive_run(*args, **kwargs)) or stock(*args, **kwargs)
+
+    names.update(extracted_archive=extracted_archive, archive_model=archive_model)
+
+
+@contextmanager
+def _transformers_5_tokenizers() -> Iterator[None]:
+    from qanet_bootstrap.tokenizers import repaired
+
+    yield
+    names = vars(sys.modules["allennlp.common.cached_transformers"])
+    names["get_tokenizer"] = repaired(names["get_tokenizer"])
 
 
 @contextmanager
@@ -103,10 +121,11 @@ def _plugin_registration() -> Iterator[None]:
 
 _REPAIRS: dict[str, Callable[[], AbstractContextManager[None]]] = {
     "allennlp.commands": _plugin_registration,
+    "allennlp.common.cached_transformers": _transformers_5_tokenizers,
     "allennlp.common.push_to_hf": _hub_classes,
     "allennlp.common.tqdm": _moving_progress_bars,
     "allennlp.data.image_loader": _torchvision,
-    "allennlp.models.archival": _safe_extraction,
+    "allennlp.models.archival": _archival,
     "allennlp.modules.vision.grid_embedder": _torchvision,
     "allennlp.modules.vision.region_detector": _torchvision,
     "allennlp.training.optimizers": _transformers_adamw,

@@ -1,7 +1,6 @@
 """Where cached files live, and how to write a file so that it is whole or absent."""
 
 import os
-import tarfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,12 +26,3 @@ def atomic_write(path: str | os.PathLike) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def write_archive(folder: Path, output: str, compression: int = 1) -> None:
-    with (
-        atomic_write(output) as partial,
-        tarfile.open(partial, "w:gz", compresslevel=compression) as tar,
-    ):
-        for entry in sorted(folder.iterdir()):
-            tar.add(entry, arcname=entry.name)

@@ -9,7 +9,14 @@ from hypothesis import settings
 from benchmarks.run import peer_environment
 from qanet_plugin import Reader
 from qanet_plugin.modules.kernels import library
-from tests.support import FIXTURES, TINY_ARCHIVE, fixture_words, train, write_vectors
+from tests.support import (
+    FIXTURES,
+    TINY_ARCHIVE,
+    fixture_words,
+    train,
+    write_transformer,
+    write_vectors,
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -78,6 +85,12 @@ def trained(tmp_path_factory):
         return archives[name]
 
     return archive
+
+
+@pytest.fixture
+def transformer(tmp_path):
+    """The folder of a tiny BERT with random weights."""
+    return str(write_transformer(tmp_path / "bert"))
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,10 @@ from allennlp.commands.train import TrainModel, train_model
 from allennlp.common import Params
 from allennlp.common.params import with_overrides
 from allennlp.common.util import prepare_environment
+from transformers import BertConfig, BertModel, BertTokenizer
 
-from qanet_plugin.data.examples import Answer, Example
 from qanet_plugin.data.tokens import tokenize
+from qanet_reader.text.examples import Answer, Example
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
@@ -25,6 +26,8 @@ ALLENNLP = str(Path(sys.executable).with_name("allennlp"))
 CPU = torch.device("cpu")
 
 URANUS = json.loads(TRAIN.read_text())["data"][0]["paragraphs"][0]["context"]
+EMBEDDERS = "model__text_field_embedder__token_embedders"
+STOCK_LOADERS = {name: {"batch_size": 4} for name in ("data_loader", "validation_data_loader")}
 READER_CONFIGS = [
     *("qanet", "qanet_no_char", "qanet_plus", "qanet_small", "qanet_verifier"),
     *("bidaf_baseline", "bidaf", "bidaf_char", "bidaf_verifier"),
@@ -40,6 +43,18 @@ def write_vectors(path, words, width=300):
 
 def fixture_words():
     return sorted({word.lower() for word, _, _ in tokenize(TRAIN.read_text())})
+
+
+def write_transformer(folder):
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    pieces = list(dict.fromkeys([*pieces, *fixture_words()[::2]]))
+    BertTokenizer({piece: row for row, piece in enumerate(pieces)}).save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    BertModel(BertConfig(vocab_size=len(pieces), num_hidden_layers=1, **sizes)).save_pretrained(
+        folder
+    )
+    return folder
 
 
 def _shrink(node):
@@ -62,6 +77,25 @@ def toy_config(name, **overrides):
     config["trainer"].update(num_epochs=1, cuda_device=-1)
 
     return Params(with_overrides(config, {k.replace("__", "."): v for k, v in overrides.items()}))
+
+
+def on_both_readers(**settings):
+    readers = ("dataset_reader", "validation_dataset_reader")
+    return {f"{reader}__{key}": value for reader in readers for key, value in settings.items()}
+
+
+def contextual(transformer, **embedder):
+    pieces = {"type": "pretrained_transformer_mismatched", "model_name": transformer}
+    pieces["max_length"] = 64  # So that long passages are folded.
+    return on_both_readers(token_indexers__pieces=pieces) | {
+        f"{EMBEDDERS}__pieces": pieces | embedder
+    }
+
+
+def probabilities(predictions):
+    return [
+        value for p in predictions for value in (p.no_answer_probability, p.candidates[0].score)
+    ]
 
 
 def train(name, folder, *, recover=False, **overrides):

@@ -1,11 +1,12 @@
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 from allennlp.commands import parse_args
 
-from tests.support import FIXTURES, ROOT
+from tests.support import ALLENNLP, FIXTURES, ROOT, load_weights
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -45,7 +46,8 @@ def test_commands_have_real_options_and_configs(monkeypatch):
     for command in commands:
         monkeypatch.setattr("sys.argv", shlex.split(command, comments=True))
         _, args = parse_args()
-        assert (ROOT / getattr(args, "param_path", "")).exists()
+        config = getattr(args, "param_path", "")
+        assert (ROOT / config).exists() or any(f'title="{config}"' in p.read_text() for p in PAGES)
 
 
 @pytest.mark.parametrize("source", blocks("jsonnet"))
@@ -56,3 +58,14 @@ def test_config_examples_train(source, tmp_path, allennlp):
     allennlp("train", configs / "mine.jsonnet", "-s", tmp_path / "run", "-o", one_step)
     arguments = ("Who?", FIXTURES / "uranus.txt", "--model", tmp_path / "run/model.tar.gz")
     assert "uranus.txt:" in allennlp("answer", *arguments, "--always-answer")
+
+
+def test_the_page_on_your_own_component_leads_from_an_empty_folder_to_answers(tmp_path):
+    page = (ROOT / "docs/extending.md").read_text()
+    for name, content in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.DOTALL | re.M):
+        (tmp_path / name).write_text(content)
+    for command in re.findall("^allennlp (.*)", page, re.MULTILINE):
+        arguments = [ALLENNLP, *shlex.split(command)]
+        printed = subprocess.check_output(arguments, cwd=tmp_path, text=True)
+    assert re.findall(r'"best_span_str": "(.*)"', printed) == ["1781", ""]
+    assert "verifier.head.weight" in load_weights(tmp_path / "out/best.th")

@@ -10,9 +10,11 @@ from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
 from qanet_plugin.commands.base import Command, add_device_argument
-from qanet_plugin.data.files import SHIPPED_MODEL, decode, read_text
-from qanet_plugin.decoding.sentences import printable, sentence_around
+from qanet_plugin.data.formats.text import decode, read_text
+from qanet_plugin.data.tokens import tokenize
+from qanet_plugin.locations import SHIPPED_MODEL
 from qanet_plugin.predictors.api import Reader
+from qanet_reader.decoding.sentences import printable, sentence_around
 
 _STANDARD_INPUT = "-"
 
@@ -28,7 +30,9 @@ class Answer(Command):
         parser.add_argument("--json", action="store_true", help="print one line of JSON")
         parser.add_argument("--top-k", type=int, default=1, help="how many spans to show")
         parser.add_argument("--always-answer", action="store_true", help="never decline")
-        parser.add_argument("--model", help="a model.tar.gz, in place of the shipped one")
+        parser.add_argument(
+            "--model", help="a model.tar.gz, a run's folder or a shipped model's name"
+        )
         add_device_argument(parser)
 
     @overrides
@@ -53,7 +57,7 @@ class Answer(Command):
             print("The best guesses:")
         for span, place in zip(found.candidates, result["candidates"], strict=True):
             text = texts[span.context_index]
-            first, last = sentence_around(text, span.start, span.end)
+            first, last = sentence_around(text, span.start, span.end, tokenize)
             marked = f"{text[first : span.start]}[{span.answer}]{text[span.end : last]}"
             print(f"{printable(span.answer)} (probability {span.score:.2f})")
             print(f"  {printable(place['file'])}:{place['line']}: {printable(marked)}")
@@ -72,5 +76,5 @@ def _place(item: dict[str, Any], names: list[str], texts: list[str]) -> dict[str
     return {
         "file": names[index],
         "line": text.count("\n", 0, item["start"]) + 1,
-        "sentence": text[slice(*sentence_around(text, item["start"], item["end"]))],
+        "sentence": text[slice(*sentence_around(text, item["start"], item["end"], tokenize))],
     }

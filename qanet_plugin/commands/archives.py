@@ -8,14 +8,14 @@ from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
 from qanet_plugin.commands.base import ModelCommand, add_device_argument
-from qanet_plugin.data.files import refuse_to_overwrite
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.errors import InputError
-from qanet_plugin.predictors import onnx
-from qanet_plugin.predictors.packing import pack
-from qanet_plugin.predictors.probe import probe
+from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
-from qanet_plugin.predictors.tuning import build_ensemble, tune
+from qanet_plugin.tools import onnx
+from qanet_plugin.tools.packing import pack
+from qanet_plugin.tools.probe import probe
+from qanet_plugin.tools.tuning import build_ensemble, tune
 
 
 @Subcommand.register("squad-tune")

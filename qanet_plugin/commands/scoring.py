@@ -8,8 +8,8 @@ from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
 from qanet_plugin.commands.base import Command
-from qanet_plugin.data.files import refuse_to_overwrite
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.reports.page import render
 from qanet_plugin.reports.systems import System

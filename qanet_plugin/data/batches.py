@@ -1,45 +1,40 @@
 """Turns windows into tensors, with each distinct word and each distinct passage stored once."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from allennlp.data import TextFieldTensors, TokenIndexer, Vocabulary
-from torch import Tensor
+from allennlp.data import Token, TokenIndexer, Vocabulary
 
-from qanet_plugin.data.corpus import PADDING_ID, SENTINEL_ID, Corpus
-from qanet_plugin.data.examples import Example
-from qanet_plugin.data.windows import Window
-
-
-class WindowTensors(NamedTuple):
-    """A network's input. Passages and questions hold rows of `words`; 0 pads, 1 is the sentinel."""
-
-    words: TextFieldTensors  # (words, ...) for each token indexer
-    folded: Tensor  # (words,), equal for words that differ only in case
-    stems: Tensor  # (words,), equal for words that have the same stem
-    ends_sentence: Tensor  # (words,)
-    passages: Tensor  # (passages, passage length), each starting with the sentinel
-    passage_index: Tensor  # (batch,), the passage that each question is about
-    questions: Tensor  # (batch, question length)
-
-
-class Labels(NamedTuple):
-    spans: Tensor  # (batch, 2): 0 for no answer, -100 for no label
-    plausible: Tensor  # (batch, 2): 0 where the data gives none
-    no_answer_offset: Tensor  # (batch,), added to the log-odds of "no answer" in the loss
+from qanet_plugin.data.corpus import PADDING_ID, SENTINEL_ID, Corpus, sentinel_token
+from qanet_plugin.data.tensors import (
+    Labels,
+    RunningText,
+    WindowTensors,
+    map_tensors,
+    select_rows,
+    send,
+)
+from qanet_reader.text.examples import Example
+from qanet_reader.text.windows import Window
 
 
 @dataclass(frozen=True, repr=False)
 class QuestionBatch:
-    """Some questions with the windows to read for them. Tensors are made only when asked for."""
+    """Some questions with the windows to read for them: what leads from tensors back to text."""
 
     examples: Sequence[Example]
     windows: Sequence[Window]
     corpus: Corpus
     indexers: dict[str, TokenIndexer]
+    tokenizer_settings: object = None
+    fields: Mapping[str, Any] = field(default_factory=dict)  # See `WindowTensors.fields`.
+    # The tensors that a loader has made. Without them, they are made when they are asked for.
+    given_inputs: WindowTensors | None = None
+    given_labels: Labels | None = None
 
     def __repr__(self) -> str:
         return f"QuestionBatch({len(self.examples)} questions, {len(self.windows)} windows)"
@@ -49,40 +44,68 @@ class QuestionBatch:
 
     def parts(self, size: int) -> Iterator["QuestionBatch"]:
         """At most `size` windows at a time, grouped by length and by passage."""
-        ordered = sorted(
-            self.windows, key=lambda w: (len(w.passage.ids), w.passage.ids[:9].tolist())
+        if 0 < len(self.windows) <= size:
+            return iter([self])
+        keys = [(len(w.passage.ids), w.passage.ids[:9].tolist()) for w in self.windows]
+        ordered = sorted(range(len(keys)), key=keys.__getitem__)
+        return (self.select(ordered[at : at + size]) for at in range(0, len(ordered), size))
+
+    def select(self, rows: list[int]) -> "QuestionBatch":
+        """The same questions with only these windows."""
+        return replace(
+            self,
+            windows=[self.windows[row] for row in rows],
+            fields=select_rows(self.fields, rows),
+            given_inputs=self.given_inputs and self.given_inputs.select(rows),
+            given_labels=self.given_labels and self.given_labels.select(rows),
         )
-        for first in range(0, len(ordered), size):
-            yield replace(self, windows=ordered[first : first + size])
 
     def tensors(self, vocab: Vocabulary, device: torch.device) -> WindowTensors:
-        numbers: dict[bytes, int] = {}
-        index = [numbers.setdefault(w.passage.ids.tobytes(), len(numbers)) for w in self.windows]
-        passages = _padded([np.frombuffer(ids, dtype=np.int32) for ids in numbers], lead=1)
-        passages[:, 0] = SENTINEL_ID
-        questions = _padded([window.question for window in self.windows])
+        if self.given_inputs:
+            return self.given_inputs
+        distinct = {window.passage.forms.tobytes(): window.passage for window in self.windows}
+        numbers = {key: number for number, key in enumerate(distinct)}
+        index = [numbers[window.passage.forms.tobytes()] for window in self.windows]
+        inputs = self.word_tensors([text.ids for text in distinct.values()], index, vocab, device)
+        others = {name: i for name, i in self.indexers.items() if name not in inputs.words}
+        if not others:
+            return inputs
 
+        def running(texts: list[list[Token]]) -> RunningText:
+            tensors, lengths = RunningText.of(texts, others, vocab)
+            return RunningText(map_tensors(tensors, partial(send, device=device)), lengths)
+
+        passages = [[sentinel_token(), *self.corpus.tokens(text)] for text in distinct.values()]
+        questions = [self.corpus.tokens(window.question) for window in self.windows]
+        return inputs._replace(running=(running(passages), running(questions)))
+
+    def word_tensors(
+        self, distinct: list[np.ndarray], index: list[int], vocab: Vocabulary, device: torch.device
+    ) -> WindowTensors:
+        """All but the running text. Window i reads the words `distinct[index[i]]`."""
+        passages = _padded(distinct, lead=1)
+        passages[:, 0] = SENTINEL_ID
+        questions = _padded([window.question.ids for window in self.windows])
         used = np.unique(np.concatenate([[PADDING_ID], passages.ravel(), questions.ravel()]))
         rows = np.empty(len(self.corpus.words), dtype=np.int64)
         rows[used] = np.arange(len(used))
+        tables = self.corpus.indexed(self.indexers, vocab)
         return WindowTensors(
-            words={
-                name: {key: _send(table.numpy()[used], device) for key, table in tables.items()}
-                for name, tables in self.corpus.indexed(self.indexers, vocab).items()
-            },
-            folded=_send(self.corpus.folded[used], device),
-            stems=_send(self.corpus.stems[used], device),
-            ends_sentence=_send(self.corpus.ends_sentence[used], device),
-            passages=_send(rows[passages], device),
-            passage_index=_send(np.array(index), device),
-            questions=_send(rows[questions], device),
+            words=map_tensors(tables, lambda table: send(table.numpy()[used], device)),
+            folded=send(self.corpus.folded[used], device),
+            stems=send(self.corpus.stems[used], device),
+            ends_sentence=send(self.corpus.ends_sentence[used], device),
+            passages=send(rows[passages], device),
+            passage_index=send(np.array(index), device),
+            questions=send(rows[questions], device),
+            fields=self.fields,
         )
 
     def labels(self, device: torch.device) -> Labels:
-        return Labels(
-            _send(np.array([window.label for window in self.windows]), device),
-            _send(np.array([window.plausible for window in self.windows]), device),
-            _send(np.array([w.no_answer_offset for w in self.windows], np.float32), device),
+        return self.given_labels or Labels(
+            send(np.array([window.label for window in self.windows]), device),
+            send(np.array([window.plausible for window in self.windows]), device),
+            send(np.array([w.no_answer_offset for w in self.windows], np.float32), device),
         )
 
 
@@ -91,10 +114,3 @@ def _padded(rows: list[np.ndarray], lead: int = 0) -> np.ndarray:
     for target, row in zip(padded, rows, strict=True):
         target[lead : lead + len(row)] = row
     return padded
-
-
-def _send(values: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(values)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)

@@ -4,60 +4,97 @@ import hashlib
 import logging
 import zipfile
 from array import array
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from allennlp.data import TextFieldTensors, Token, TokenIndexer, Vocabulary
 
 from qanet_plugin.data import tokens
+from qanet_plugin.data.indexers import indexes_word_by_word
+from qanet_plugin.data.placing import tags_of
 from qanet_plugin.storage import atomic_write, cache_directory
+from qanet_reader.text.windows import Text
+from qanet_reader.text.words import SENTENCE_ENDS, SENTINEL, stem
 
 logger = logging.getLogger(__name__)
 
 # The first two words of every corpus.
 PADDING_ID, SENTINEL_ID = 0, 1
-_RESERVED = ["@@PADDING@@", tokens.SENTINEL]
+_RESERVED = ["@@PADDING@@", SENTINEL]
 
 
-class Text(NamedTuple):
-    ids: np.ndarray  # (tokens,), into the corpus's words
-    offsets: np.ndarray  # (tokens, 2), in characters
+def sentinel_token() -> Token:
+    """It has every tag, so that an indexer on any of them can read it."""
+    return Token(SENTINEL, 0, 0, SENTINEL, SENTINEL, SENTINEL, SENTINEL, SENTINEL)
 
 
 class Corpus:
-    """The distinct texts of some questions. `corpus[text]` gives a text's tokens."""
+    """The distinct texts of some questions. `corpus[text]` gives a text's tokens.
 
-    def __init__(self, texts: Iterable[str], *, cached: bool = False) -> None:
+    A `tokenizer` gives the placed tokens of a text, or of any other key. Only ours are `cached`.
+    """
+
+    def __init__(
+        self,
+        texts: Iterable[Any],
+        *,
+        tokenizer: Callable[[Any], Sequence[Token]] | None = None,
+        cached: bool = False,
+    ) -> None:
         distinct = list(dict.fromkeys(texts))
-        arrays = _cached_arrays(distinct) if cached else _tokenize(distinct)
-        self.words: list[str] = arrays["words"].tobytes().decode().split("\n")
+        self._tagged: list[tuple] | None = None  # For each form: its word, and then its tags.
+        if tokenizer:
+            forms, arrays = _numbered_tokens(_with_tags(tokenizer(text)) for text in distinct)
+            self._tagged = [(word,) for word in _RESERVED] + forms
+            spellings = [form[0] for form in forms]
+            self.words: list[str] = _RESERVED + list(dict.fromkeys(spellings))
+            ids = np.concatenate([[0, 1], _numbered(spellings) + len(_RESERVED)]).astype(np.int32)
+            self._ids = ids[arrays["ids"]]
+        else:
+            arrays = _cached_arrays(distinct) if cached else _tokenize(distinct)
+            self.words = arrays["words"].tobytes().decode().split("\n")
+            self._ids = arrays["ids"]
         self._numbers = {text: number for number, text in enumerate(distinct)}
-        self._ids, self._offsets = arrays["ids"], arrays["offsets"]
+        self._forms, self._offsets = arrays["ids"], arrays["offsets"]
         self._bounds: list[int] = arrays["bounds"].tolist()
         self._tables: list[tuple[object, object, TextFieldTensors]] = []
         self.folded = _numbered(map(str.lower, self.words))
-        self.stems = _numbered(map(tokens.stem, self.words))
-        self.ends_sentence = np.array([word in tokens.SENTENCE_ENDS for word in self.words])
+        self.stems = _numbered(map(stem, self.words))
+        self.ends_sentence = np.array([word in SENTENCE_ENDS for word in self.words])
 
-    def __getitem__(self, text: str) -> Text:
+    def __getitem__(self, text: Hashable) -> Text:
         number = self._numbers[text]
         part = slice(self._bounds[number], self._bounds[number + 1])
-        return Text(self._ids[part], self._offsets[part])
+        ids = self._ids[part]
+        return Text(ids, self._offsets[part], self._forms[part] if self._tagged else ids)
 
-    def word_counts(self) -> np.ndarray:
-        counts = np.bincount(self._ids, minlength=len(self.words))
-        counts[SENTINEL_ID] = len(self._numbers)
-        return counts
+    def tokens(self, text: Text) -> list[Token]:
+        pairs = zip(text.forms.tolist(), text.offsets.tolist(), strict=True)
+        return [self._token(form, *place) for form, place in pairs]
+
+    def counted_tokens(self) -> list[tuple[Token, int]]:
+        """Each distinct token with how often it occurs. The sentinel counts once for each text."""
+        counts = enumerate(np.bincount(self._forms).tolist())
+        own = [(self._token(form), count) for form, count in counts if count]
+        return [(sentinel_token(), len(self._numbers)), *own]
+
+    def _token(self, form: int, start: int = 0, end: int = 0) -> Token:
+        word, *tags = self._tagged[form] if self._tagged else (self.words[form],)
+        return Token(word, start, end, *tags)
 
     def indexed(self, indexers: dict[str, TokenIndexer], vocab: Vocabulary) -> TextFieldTensors:
-        """What the indexers make of all the words, (words, ...). Computed once per vocabulary."""
+        """All the words, (words, ...), by the indexers that work word by word. Computed once."""
         for known_indexers, known_vocab, table in self._tables:
             if known_indexers is indexers and known_vocab is vocab:
                 return table
         words = [Token(word) for word in self.words]
-        table = {name: _index(words, indexer, vocab) for name, indexer in indexers.items()}
+        table = {
+            name: _index(words, indexer, vocab)
+            for name, indexer in indexers.items()
+            if indexes_word_by_word(indexer)
+        }
         self._tables.append((indexers, vocab, table))
         return table
 
@@ -73,20 +110,32 @@ def _index(words: list[Token], indexer: TokenIndexer, vocab: Vocabulary) -> dict
     return indexer.as_padded_tensor_dict(indices, indexer.get_padding_lengths(indices))
 
 
-def _tokenize(texts: list[str]) -> dict[str, np.ndarray]:
-    words: dict[str, int] = {}
+def _with_tags(text: Sequence[Token]) -> Iterable[tuple[tuple, int, int]]:
+    for token in text:
+        yield (token.text, *tags_of(token)), token.idx or 0, getattr(token, "idx_end", None) or 0
+
+
+def _numbered_tokens(
+    texts: Iterable[Iterable[tuple[Any, int, int]]],
+) -> tuple[list[Any], dict[str, np.ndarray]]:
+    forms: dict[Any, int] = {}
     ids, offsets, bounds = array("i"), array("i"), array("q", [0])
     for text in texts:
-        for word, start, end in tokens.tokenize(text):
-            ids.append(words.setdefault(word, len(words) + len(_RESERVED)))
+        for form, start, end in text:
+            ids.append(forms.setdefault(form, len(forms) + len(_RESERVED)))
             offsets.extend((start, end))
         bounds.append(len(ids))
-    return {
-        "words": np.frombuffer("\n".join([*_RESERVED, *words]).encode(), dtype=np.uint8),
+    return list(forms), {
         "ids": np.asarray(ids),
         "offsets": np.asarray(offsets).reshape(-1, 2),
         "bounds": np.asarray(bounds),
     }
+
+
+def _tokenize(texts: list[str]) -> dict[str, np.ndarray]:
+    words, arrays = _numbered_tokens(map(tokens.tokenize, texts))
+    joined = "\n".join([*_RESERVED, *words]).encode()
+    return {"words": np.frombuffer(joined, dtype=np.uint8), **arrays}
 
 
 def _cached_arrays(texts: list[str]) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import torch
 from allennlp.data import Token, TokenIndexer, Vocabulary
-from allennlp.data.token_indexers import SingleIdTokenIndexer
+from allennlp.data.token_indexers import SingleIdTokenIndexer, TokenCharactersIndexer
 from allennlp.data.token_indexers.token_indexer import IndexedTokenList
 from overrides import overrides
 
@@ -61,3 +61,16 @@ class FirstCharactersIndexer(TokenIndexer):
         for row, word in zip(padded.numpy(), tokens["token_characters"], strict=False):
             row[: len(word)] = word
         return {"token_characters": padded}
+
+
+def tag_read_by(indexer: TokenIndexer) -> str | None:
+    """The attribute of a token that a `single_id` indexer reads, if that is not its text."""
+    name = indexer._feature_name if isinstance(indexer, SingleIdTokenIndexer) else "text"
+    return None if name == "text" else name
+
+
+def indexes_word_by_word(indexer: TokenIndexer) -> bool:
+    """Whether it is known to give one row for each token, from that token's spelling alone."""
+    known = (CasedWordIndexer, FirstCharactersIndexer, SingleIdTokenIndexer, TokenCharactersIndexer)
+    adds_tokens = getattr(indexer, "_start_tokens", None) or getattr(indexer, "_end_tokens", None)
+    return type(indexer) in known and not adds_tokens and not tag_read_by(indexer)

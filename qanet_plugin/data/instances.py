@@ -1,53 +1,85 @@
 """Questions as AllenNLP instances, with the fields that allennlp-models' readers give."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
-from allennlp.data import Field, Instance, Token
+from allennlp.data import Instance, Token, TokenIndexer
 from allennlp.data.fields import IndexField, MetadataField, TextField
 
-from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.examples import Answer, Example
-from qanet_plugin.data.tokens import SENTINEL, tokenize
-from qanet_plugin.data.windows import NO_ANSWER, Span, Window, covering_tokens
+from qanet_plugin.data.windower import Windower
+from qanet_reader.text.examples import Answer, Example
+from qanet_reader.text.windows import NO_ANSWER, Span, Window, covering_tokens
 
-Batcher = Callable[[Sequence[Example]], QuestionBatch]
+SOURCE = "source"
 
 
-class QuestionMetadata(dict[str, Any]):
-    """The usual metadata, with what our models need to batch the question in their own way."""
+@dataclass(frozen=True)
+class Source:
+    """The part of an instance's metadata that leads from its tensors back to text."""
 
     example: Example
-    batcher: Batcher
+    windower: Windower
+    context_index: int = 0
+    no_answer_offset: float = 0.0
+    # What the instance's fields held when they were last given their indexers.
+    question: Sequence[Token] = ()
+    passage: Sequence[Token] = ()
+    indexers: dict[str, TokenIndexer] | None = None
+
+    def to_json(self) -> str | int | None:
+        return self.example.id
 
 
-def batch_of(metadata: Sequence[QuestionMetadata]) -> QuestionBatch:
-    return metadata[0].batcher([item.example for item in metadata])
+def metadata_of(instance: Instance) -> dict[str, Any]:
+    return cast(MetadataField, instance["metadata"]).metadata
 
 
-def make_instance(example: Example, batcher: Batcher) -> Instance:
-    context = example.contexts[0]
-    question, (passage, shared) = _tokens(example.question), _passage(context)
-    metadata = QuestionMetadata(shared, id=example.id, question_tokens=[t.text for t in question])
-    metadata.example, metadata.batcher = example, batcher
-    passage_field = TextField(passage)
-    fields: dict[str, Field] = {
-        "question": TextField(question),
-        "passage": passage_field,
-        "metadata": MetadataField(metadata),
+def text_field(instance: Instance, name: str) -> TextField:
+    return cast(TextField, instance[name])
+
+
+def update_source(instance: Instance, **changes: Any) -> None:
+    metadata = metadata_of(instance)
+    instance.fields["metadata"] = MetadataField(
+        metadata | {SOURCE: replace(metadata[SOURCE], **changes)}
+    )
+
+
+def make_instance(source: Source, question: list[Token], passage: list[Token]) -> Instance:
+    """An instance without labels. The passage starts with the sentinel."""
+    metadata = {
+        "id": source.example.id,
+        "original_passage": source.example.contexts[0],
+        "question_tokens": [token.text for token in question],
+        "passage_tokens": [token.text for token in passage],
+        "token_offsets": [(token.idx, token.idx_end) for token in passage],
+        SOURCE: source,
     }
+    return Instance(
+        {
+            "question": TextField(question),
+            "passage": TextField(passage),
+            "metadata": MetadataField(metadata),
+        }
+    )
+
+
+def attach(instance: Instance, example: Example, **source: Any) -> Instance:
+    """Give an instance the id, the labels and the options of the example that it was made from."""
+    update_source(instance, example=example, **source)
+    metadata = metadata_of(instance)
+    metadata["id"] = example.id
     if example.answers is not None:
         metadata["answer_texts"] = example.gold_texts or [""]
-        offsets = np.array(shared["token_offsets"])  # The sentinel's are (0, 0).
-        spans = (covering_tokens(answer, context, offsets) for answer in example.answers)
+        offsets = np.array(metadata["token_offsets"])  # The sentinel's are (0, 0).
+        spans = (covering_tokens(a, example.contexts[0], offsets) for a in example.answers)
         # -1 is AllenNLP's "no index": an answer that is not in its context has no label.
         first, last = next(filter(None, spans), (-1, -1) if example.answers else NO_ANSWER)
-        fields["span_start"] = IndexField(first, passage_field)
-        fields["span_end"] = IndexField(last, passage_field)
-    return Instance(fields)
+        instance.add_field("span_start", IndexField(first, text_field(instance, "passage")))
+        instance.add_field("span_end", IndexField(last, text_field(instance, "passage")))
+    return instance
 
 
 def as_example(window: Window) -> Example:
@@ -67,17 +99,3 @@ def as_example(window: Window) -> Example:
         answers=answers(window.label),
         plausible_answers=answers(window.plausible),
     )
-
-
-def _tokens(text: str) -> list[Token]:
-    return [Token(*token) for token in tokenize(text)]
-
-
-@lru_cache(maxsize=8)  # Questions about one passage follow each other, and share its tokens.
-def _passage(context: str) -> tuple[list[Token], dict[str, Any]]:
-    tokens = [Token(SENTINEL, 0, 0), *_tokens(context)]
-    return tokens, {
-        "original_passage": context,
-        "passage_tokens": [token.text for token in tokens],
-        "token_offsets": [(token.idx, token.idx_end) for token in tokens],
-    }

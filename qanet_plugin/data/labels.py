@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from qanet_plugin.data.examples import Example, locate
 from qanet_plugin.errors import InputError
+from qanet_reader.text.examples import Example, locate
 
 
 def with_sound_labels(
@@ -35,3 +35,13 @@ def with_sound_labels(
                 f'{file_name}, question "{example.id}": {fault}. '
                 'Fix it, or set on_bad_answer to "skip".'
             )
+
+
+def offset_faults(examples: Iterable[Example]) -> Iterator[str]:
+    """What is wrong with each faulty answer, for questions that are scored all the same."""
+    for example in examples:
+        for answer in example.answers or ():
+            if (found := locate(answer, example.contexts[0])) is None:
+                yield "answers not in their context, scored all the same"
+            elif found != answer:
+                yield "answer offsets repaired"

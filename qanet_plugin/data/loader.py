@@ -2,23 +2,26 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, Optional
 
 import numpy as np
 import torch
 from allennlp.common.util import is_distributed
-from allennlp.data import DataLoader, DatasetReader, Instance, Token, TokenIndexer, Vocabulary
+from allennlp.data import DataLoader, DatasetReader, Instance, TokenIndexer, Vocabulary
+from allennlp.data.data_loaders import MultiProcessDataLoader
 from allennlp.data.fields import TextField
+from allennlp.data.samplers import BucketBatchSampler
 from overrides import overrides
 from torch import distributed
 
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.data.windows import Window
+from qanet_plugin.data.windower import QuestionSet
 from qanet_plugin.errors import InputError
+from qanet_reader.text.examples import Example
+from qanet_reader.text.windows import Window
 
 # Windows are sorted by length within pools of this many batches. Larger pools would put the
 # questions about one passage into the same batch.
@@ -26,16 +29,16 @@ _POOL_BATCHES = 50
 
 
 class _CountedWords(TextField):
-    """Each distinct word of a corpus once, counting for the vocabulary as often as it occurs."""
+    """Each distinct token of a corpus once, counting for the vocabulary as often as it occurs."""
 
     def __init__(self, corpus: Corpus, indexers: dict[str, TokenIndexer]) -> None:
-        super().__init__([Token(word) for word in corpus.words], indexers)
-        self._counts = corpus.word_counts().tolist()
+        tokens, self._counts = zip(*corpus.counted_tokens(), strict=True)
+        super().__init__(list(tokens), indexers)
 
     @overrides
     def count_vocab_items(self, counter: dict[str, dict[str, int]]) -> None:
         by_count: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(Counter))
-        for token, count in zip(self.tokens[1:], self._counts[1:], strict=True):
+        for token, count in zip(self.tokens, self._counts, strict=True):
             for indexer in self.token_indexers.values():
                 indexer.count_vocab_items(token, by_count[count])
         for count, namespaces in by_count.items():
@@ -44,12 +47,13 @@ class _CountedWords(TextField):
                     counter[namespace][item] += count * occurrences
 
 
-@DataLoader.register("squad_v2")
+@DataLoader.register("squad_v2", constructor="for_reader")
 class SquadV2Loader(DataLoader):
     """Batches for our models, from a `squad_v2` reader.
 
     A training reader gives shuffled batches of `batch_size` windows, and every worker of a
     distributed run gets equally many. Any other gives each question once, whole and in order.
+    A batch is `inputs` and `labels`, the tensors, and `batch`, the text that they stand for.
     """
 
     def __init__(
@@ -60,18 +64,44 @@ class SquadV2Loader(DataLoader):
         batch_size: int = 32,
         batches_per_epoch: Optional[int] = None,
     ) -> None:
-        if not isinstance(reader, SquadV2Reader):
-            raise InputError(f"The squad_v2 loader needs a squad_v2 reader, not {type(reader)}.")
+        if not isinstance(reader, SquadV2Reader) or reader.makes_own_instances:
+            raise InputError(
+                f"The squad_v2 loader cuts windows from text, which {type(reader).__name__} does "
+                'not offer. Set dataset_reader.type to "squad_v2": it takes the same tokenizer and '
+                "token_indexers."
+            )
         if batch_size < 1 or (batches_per_epoch is not None and batches_per_epoch < 1):
             raise InputError("data_loader: batch_size and batches_per_epoch must be at least 1.")
         self.batch_size = batch_size
         self.batches_per_epoch = batches_per_epoch
         self._training = reader.training
         self._everything = reader.read_all(data_path)
+        self._windower = reader.windower
+        self._vocab: Optional[Vocabulary] = None
+        self._device = torch.device("cpu")
         self._rank = distributed.get_rank() if is_distributed() else 0
         self._workers = distributed.get_world_size() if is_distributed() else 1
         # The order depends on the config's seed alone, so workers and recovered runs agree on it.
         self._stream = self._batches(np.random.default_rng(torch.initial_seed()))
+
+    @classmethod
+    def for_reader(
+        cls,
+        reader: DatasetReader,
+        data_path: str,
+        batch_size: int = 32,
+        batches_per_epoch: Optional[int] = None,
+    ) -> DataLoader:
+        """This loader, or AllenNLP's for a subclass of our reader that makes its own instances."""
+        if not (isinstance(reader, SquadV2Reader) and reader.makes_own_instances):
+            return cls(
+                reader, data_path, batch_size=batch_size, batches_per_epoch=batches_per_epoch
+            )
+        settings: dict[str, Any] = {"batch_size": batch_size}
+        if reader.training:
+            settings = {"batch_sampler": BucketBatchSampler(batch_size, ["passage"])}
+        settings["batches_per_epoch"] = batches_per_epoch
+        return MultiProcessDataLoader(reader, data_path, **settings)
 
     @overrides
     def __len__(self) -> int:
@@ -82,22 +112,33 @@ class SquadV2Loader(DataLoader):
         return len(range(0 if self._training else self._rank, batches, self._workers))
 
     @overrides(check_signature=False)
-    def __iter__(self) -> Iterator[dict[str, QuestionBatch]]:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         source = self._stream if self._training else self._own_share(self._in_order())
-        return ({"batch": batch} for batch in itertools.islice(source, len(self)))
+        return map(self._with_tensors, itertools.islice(source, len(self)))
 
     @overrides
     def iter_instances(self) -> Iterator[Instance]:
         """One instance that stands for all the text, which is what a vocabulary is made from."""
-        yield Instance({"words": _CountedWords(self._everything.corpus, self._everything.indexers)})
+        yield Instance({"words": _CountedWords(self._everything.corpus, self._windower.indexers)})
 
     @overrides
     def index_with(self, vocab: Vocabulary) -> None:
-        """Nothing to do: a model asks a batch for tensors in its own vocabulary."""
+        self._vocab = vocab
 
     @overrides
     def set_target_device(self, device: torch.device) -> None:
-        """Nothing to do: a model asks a batch for tensors on its own device."""
+        self._device = device
+
+    def _with_tensors(self, batch: QuestionBatch) -> dict[str, Any]:
+        if self._vocab is None:
+            raise ValueError("This loader has no vocabulary yet. Call index_with(vocab) first.")
+        if not batch.windows:  # Its questions or their contexts are all empty.
+            return {"batch": batch}
+        inputs, labels = batch.tensors(self._vocab, self._device), batch.labels(self._device)
+        return {"inputs": inputs, "labels": labels, "batch": batch}
+
+    def _batch(self, examples: Sequence[Example], windows: list[Window]) -> QuestionBatch:
+        return self._windower.batch(QuestionSet(examples, windows, self._everything.corpus))
 
     def _own_share(self, batches: Iterator[QuestionBatch]) -> Iterator[QuestionBatch]:
         return itertools.islice(batches, self._rank, None, self._workers)
@@ -113,7 +154,7 @@ class SquadV2Loader(DataLoader):
         order = order[np.lexsort((lengths[order], pools))]
         for first in random.permutation(range(0, len(order), self.batch_size)):
             chosen = [windows[index] for index in order[first : first + self.batch_size]]
-            yield replace(self._everything, examples=[w.example for w in chosen], windows=chosen)
+            yield self._batch([window.example for window in chosen], chosen)
 
     def _in_order(self) -> Iterator[QuestionBatch]:
         windows: dict[object, list[Window]] = defaultdict(list)
@@ -122,4 +163,4 @@ class SquadV2Loader(DataLoader):
         for first in range(0, len(self._everything.examples), self.batch_size):
             examples = self._everything.examples[first : first + self.batch_size]
             chosen = [window for example in examples for window in windows[example.id]]
-            yield replace(self._everything, examples=examples, windows=chosen)
+            yield self._batch(examples, chosen)

@@ -4,26 +4,36 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, Optional
 
-from allennlp.data import DatasetReader, Instance, TokenIndexer
+from allennlp.common import Params
+from allennlp.data import DatasetReader, Instance, Token, TokenIndexer, Tokenizer
 from allennlp.data.fields import TextField
 from overrides import overrides
 
+from qanet_plugin import archives
+from qanet_plugin.data.augment.one_sided import with_offsets
+from qanet_plugin.data.augment.twins import make_twins
+from qanet_plugin.data.augment.unrelated import unrelated_pairs
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.corpus import Corpus
-from qanet_plugin.data.examples import Answer, Example, locate
-from qanet_plugin.data.files import PathOrStr, expand
-from qanet_plugin.data.indexers import CasedWordIndexer
-from qanet_plugin.data.instances import as_example, make_instance
-from qanet_plugin.data.labels import with_sound_labels
-from qanet_plugin.data.one_sided import with_offsets
-from qanet_plugin.data.squad_files import read_examples
-from qanet_plugin.data.twins import make_twins
-from qanet_plugin.data.unrelated import unrelated_pairs
-from qanet_plugin.data.windows import NO_ANSWER, Window, cut_windows
+from qanet_plugin.data.corpus import Corpus, sentinel_token
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.indexers import CasedWordIndexer, tag_read_by
+from qanet_plugin.data.instances import (
+    Source,
+    as_example,
+    attach,
+    make_instance,
+    text_field,
+    update_source,
+)
+from qanet_plugin.data.labels import offset_faults, with_sound_labels
+from qanet_plugin.data.tokens import SquadV2Tokenizer
+from qanet_plugin.data.windower import QuestionSet, Windower
 from qanet_plugin.errors import InputError
+from qanet_plugin.locations import PathOrStr, expand
+from qanet_reader.text.examples import Example
+from qanet_reader.text.windows import NO_ANSWER
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +49,7 @@ class SquadV2Reader(DatasetReader):
     def __init__(
         self,
         *,
+        tokenizer: Optional[Tokenizer] = None,
         token_indexers: Optional[dict[str, TokenIndexer]] = None,
         training: bool = False,
         window_size: int = 200,
@@ -65,10 +76,11 @@ class SquadV2Reader(DatasetReader):
             )
         self.token_indexers = token_indexers or {"tokens": CasedWordIndexer()}
         self.training = training
-        self._window_size = window_size
-        self._window_overlap = window_overlap
+        self._cutting = (window_size, window_overlap, max_question_length)
+        self._tokenizer = tokenizer or SquadV2Tokenizer()
+        self._tokenizer_settings: object = None
+        self._last_passage: tuple[str | None, list[Token]] = (None, [])
         self._negative_windows = negative_windows
-        self._max_question_length = max_question_length
         self._max_passage_length = max_passage_length
         self._on_bad_answer = on_bad_answer
         self._twin_rate = twin_rate
@@ -76,13 +88,34 @@ class SquadV2Reader(DatasetReader):
         self._one_sided_offset = one_sided_offset
         self._seed = seed
 
+    @classmethod
+    @overrides(check_signature=False)
+    def from_params(cls, params: Params, *args: Any, **extras: Any) -> "SquadV2Reader":
+        tokenizer = params.duplicate().params.get("tokenizer")
+        archives.use_own_files(params, extras.get("serialization_dir"))
+        reader = super().from_params(params, *args, **extras)
+        if type(reader._tokenizer) is not SquadV2Tokenizer:
+            reader._tokenizer_settings = (
+                {"type": tokenizer} if type(tokenizer) is str else tokenizer
+            )
+        return reader
+
+    @property
+    def windower(self) -> Windower:
+        settings = self._tokenizer_settings
+        return Windower(self._tokenizer, settings, self.token_indexers, *self._cutting)
+
+    @property
+    def makes_own_instances(self) -> bool:
+        """Whether a subclass has a say in the instances, so that nothing may go around them."""
+        hooks = ("read", "_read", "text_to_instance", "apply_token_indexers")
+        return any(getattr(type(self), name) is not getattr(SquadV2Reader, name) for name in hooks)
+
     def batch(self, examples: Sequence[Example]) -> QuestionBatch:
         """These questions with all their windows."""
-        corpus = _corpus(examples, cached=False)
-        windows = [window for example in examples for window in self._windows(example, corpus)]
-        return QuestionBatch(examples, windows, corpus, self.token_indexers)
+        return self.windower.batch(self.windower.whole(examples))
 
-    def read_all(self, file_path: PathOrStr) -> QuestionBatch:
+    def read_all(self, file_path: PathOrStr) -> QuestionSet:
         """A whole file, and a log line about what was repaired and skipped."""
         name, counts = expand(file_path), Counter[str]()
         examples = read_examples(file_path)[: self.max_instances]
@@ -93,20 +126,32 @@ class SquadV2Reader(DatasetReader):
             result = self._for_training(examples + self._made_up(examples), counts)
             if self._one_sided_offset:
                 windows = with_offsets(result.windows, examples, self._one_sided_offset)
-                result = replace(result, windows=windows)
+                result = result._replace(windows=windows)
         else:
-            counts.update(
-                filter(None, (_offset_fault(e, a) for e in examples for a in e.answers or ()))
-            )
-            result = self.batch(examples)
+            counts.update(offset_faults(examples))
+            result = self.windower.whole(examples)
         report = "".join(f"; {what}: {count}" for what, count in counts.items() if count)
         if not result.examples:
             raise InputError(f"{name}: no question is left to read{report}.")
+        self._check_tags(name, result.corpus)
         level = logging.WARNING if report else logging.INFO
         logger.log(
             level, "%s: %d questions, %d windows%s", name, total, len(result.windows), report
         )
         return result
+
+    def _check_tags(self, name: str, corpus: Corpus) -> None:
+        for key, indexer in () if self.makes_own_instances else self.token_indexers.items():
+            if not (tag := tag_read_by(indexer)):
+                continue
+            if not any(getattr(token, tag, None) for token, _ in corpus.counted_tokens()[1:]):
+                message = (
+                    f'{name}: the indexer "{key}" reads {tag}, and no token has one. Set the '
+                    'tokenizer to one that gives it, such as {"type": "spacy", "ner": true}.'
+                )
+                if self.training:
+                    raise InputError(message)
+                logger.warning(message)  # A few questions may well name no entity.
 
     def _made_up(self, examples: list[Example]) -> list[Example]:
         made = list(unrelated_pairs(examples, rate=self._unrelated_rate, seed=self._seed))
@@ -116,16 +161,17 @@ class SquadV2Reader(DatasetReader):
             logger.info("Adding %d machine-made unanswerable questions", len(made))
         return made
 
-    def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionBatch:
-        corpus, chooser = _corpus(examples, cached=True), random.Random(self._seed)
+    def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionSet:
+        windower, chooser = self.windower, random.Random(self._seed)
+        corpus = windower.corpus(examples, cached=True)
         kept, windows = [], []
         for example in examples:
             question, passage = corpus[example.question].ids, corpus[example.contexts[0]].ids
-            own = list(self._windows(example, corpus, training=True))
+            own = list(windower.windows(example, corpus, training=True))
             answering = [window for window in own if window.label > NO_ANSWER]
             if not own:
                 counts["questions skipped for an empty question or context"] += 1
-            elif len(question) > self._max_question_length:
+            elif len(question) > windower.max_question_length:
                 counts["questions skipped for max_question_length"] += 1
             elif len(passage) > (self._max_passage_length or len(passage)):
                 counts["questions skipped for max_passage_length"] += 1
@@ -136,46 +182,44 @@ class SquadV2Reader(DatasetReader):
                 wanted = self._negative_windows + (not answering)
                 kept.append(example)
                 windows += answering + chooser.sample(empty, min(wanted, len(empty)))
-        return QuestionBatch(kept, windows, corpus, self.token_indexers)
+        return QuestionSet(kept, windows, corpus)
 
-    def _windows(
-        self, example: Example, corpus: Corpus, training: bool = False
-    ) -> Iterator[Window]:
-        question = corpus[example.question].ids[: self._max_question_length]
-        for index, context in enumerate(example.contexts if len(question) else ()):
-            yield from cut_windows(
-                example,
-                index,
-                question,
-                corpus[context],
-                size=self._window_size,
-                overlap=self._window_overlap,
-                training=training,
-            )
+    def instances(self, example: Example, no_answer_offset: float = 0.0) -> Iterator[Instance]:
+        """One for each of the example's contexts."""
+        for index, context in enumerate(example.contexts):
+            instance = self.text_to_instance(example.question, context)
+            yield attach(instance, example, context_index=index, no_answer_offset=no_answer_offset)
 
     @overrides
     def _read(self, file_path: PathOrStr) -> Iterator[Instance]:
         everything = self.read_all(file_path)
-        examples = map(as_example, everything.windows) if self.training else everything.examples
-        return (make_instance(example, self.batch) for example in examples)
+        if self.training:
+            for window in everything.windows:
+                yield from self.instances(as_example(window), window.no_answer_offset)
+        else:
+            for example in everything.examples:
+                yield from self.instances(example)
 
     @overrides(check_signature=False)
     def text_to_instance(self, question: str, context: str) -> Instance:
-        return make_instance(Example(None, question, (context,)), self.batch)
+        windower, (last, passage) = self.windower, self._last_passage
+        if context != last:  # Questions about one passage follow each other, and share its tokens.
+            passage = [sentinel_token(), *windower.tokens(context)]
+            self._last_passage = (context, passage)
+        asked = windower.tokens(question)[: windower.max_question_length]
+        return make_instance(
+            Source(Example(None, question, (context,)), windower), asked, passage[:]
+        )
 
     @overrides
     def apply_token_indexers(self, instance: Instance) -> None:
         for field in instance.values():
-            if isinstance(field, TextField):
+            if isinstance(field, TextField) and field._token_indexers is None:
                 field.token_indexers = self.token_indexers
-
-
-def _corpus(examples: Sequence[Example], cached: bool) -> Corpus:
-    return Corpus((text for e in examples for text in (*e.contexts, e.question)), cached=cached)
-
-
-def _offset_fault(example: Example, answer: Answer) -> Optional[str]:
-    found = locate(answer, example.contexts[0])
-    if found is None:
-        return "answers not in their context, scored all the same"
-    return None if found == answer else "answer offsets repaired"
+        question, passage = text_field(instance, "question"), text_field(instance, "passage")
+        update_source(
+            instance,
+            question=question.tokens,
+            passage=passage.tokens,
+            indexers=passage.token_indexers,
+        )

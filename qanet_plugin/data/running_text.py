@@ -10,11 +10,12 @@ from allennlp.data.fields import TextField
 from more_itertools import chunked
 from overrides import overrides
 
-from qanet_plugin.data.files import PathOrStr, expand, read_text
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.formats.text import read_text
 from qanet_plugin.data.indexers import CasedWordIndexer
-from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.errors import InputError
+from qanet_plugin.locations import PathOrStr, expand
 
 
 @DatasetReader.register("running_text")

@@ -1,65 +1,73 @@
 """A trained reader that lives inside another model's archive."""
 
-import shutil
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Optional
 
 from allennlp.common import FromParams, Params
 from allennlp.common.params import remove_keys_from_params
-from allennlp.data import DatasetReader, Vocabulary
-from allennlp.models import Model, archival
+from allennlp.data import DatasetReader
+from allennlp.models import Model
 from overrides import overrides
 from torch import nn
 
+from qanet_plugin import archives
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.files import local_path
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.window_model import WindowModel
 
-FOLDER = "members"
+logger = logging.getLogger(__name__)
 
 
 class Member(nn.Module, FromParams):
     """A frozen reader with a vocabulary of its own.
 
-    Given `pretrained_file`, an archive, it copies that archive's config and vocabulary to
-    `members/<name>` in the run's folder. AllenNLP removes the key when it loads the new archive,
-    and the member is then rebuilt from that copy; its weights are among the outer model's.
+    Given `pretrained_file`, an archive, it copies that archive's config and vocabulary into the
+    run's folder. AllenNLP removes the key when it loads the new archive, and the member is then
+    rebuilt from that copy; its weights are among the outer model's.
     """
 
     def __init__(
         self, serialization_dir: str, name: str, pretrained_file: Optional[str] = None
     ) -> None:
         super().__init__()
-        folder = Path(serialization_dir, FOLDER, name)
         if not name.isalnum():
             raise InputError(f'A member\'s name may hold only letters and digits, not "{name}".')
+        outer = archives.Contents(Path(serialization_dir))
+        own = outer.member(name)
         if pretrained_file:
-            with archival.extracted_archive(local_path(pretrained_file)) as source:
-                archive = archival.load_archive(source)
-                shutil.copytree(
-                    source, folder, ignore=shutil.ignore_patterns("*.th"), dirs_exist_ok=True
-                )
+            with archives.opened(pretrained_file) as source:
+                archive = source.load()
+                outer.add_member(name, source)
             model, reader = archive.model, archive.validation_dataset_reader
-        elif folder.is_dir():
-            config = Params.from_file(folder / archival.CONFIG_NAME)
+        elif own.folder.is_dir():
+            config, folder = Params(own.config()), str(own.folder)
             remove_keys_from_params(config["model"])
-            vocab = Vocabulary.from_files(folder / "vocabulary")
-            model = Model.from_params(config["model"], vocab=vocab, serialization_dir=str(folder))
-            reader = DatasetReader.from_params(config["dataset_reader"])
+            vocab = own.vocabulary()
+            model = Model.from_params(config["model"], vocab=vocab, serialization_dir=folder)
+            settings = config.get("validation_dataset_reader") or config["dataset_reader"]
+            reader = DatasetReader.from_params(settings, serialization_dir=folder)
         else:
-            raise InputError(
-                f'The member "{name}" needs a pretrained_file, and its config needs '
-                f'include_in_archive: ["{FOLDER}"].'
-            )
+            raise InputError(f'The member "{name}" needs a pretrained_file.')
+        self._name = pretrained_file or f'The member "{name}"'
         if not isinstance(model, WindowModel) or not isinstance(reader, SquadV2Reader):
+            raise InputError(f"{self._name}: {type(model).__name__} is not one of our readers.")
+        if reader.makes_own_instances and pretrained_file:
             raise InputError(
-                f"{pretrained_file}: {type(model).__name__} is not one of our readers."
+                f"{self._name}: a member reads the outer model's windows, so it cannot have a "
+                f"dataset reader that makes its own instances, as {type(reader).__name__} does."
+            )
+        if own.format() == 1 and tuple(model.calibration) != (1, 0):
+            model.calibration = (1.0, 0.0)
+            logger.warning(
+                "%s is read without its calibration, as it was when this archive's threshold was "
+                "fitted. Build the archive again to use it.",
+                self._name,
             )
         self.model = model.requires_grad_(False).eval()
-        self._indexers = reader.token_indexers
+        self._windower = reader.windower
 
     @overrides(check_signature=False)
     def train(self, mode: bool = True) -> "Member":
@@ -67,7 +75,12 @@ class Member(nn.Module, FromParams):
 
     def own(self, batch: QuestionBatch) -> QuestionBatch:
         """The batch as this member indexes it."""
-        return replace(batch, indexers=self._indexers)
+        if batch.tokenizer_settings != (wanted := self._windower.tokenizer_settings):
+            raise InputError(
+                f"{self._name} was trained with the tokenizer {wanted or 'squad_v2'}, and is given "
+                f"the tokens of {batch.tokenizer_settings or 'squad_v2'}. They must be the same."
+            )
+        return replace(batch, indexers=self._windower.indexers, given_inputs=None)
 
 
 class ModelOfMembers(WindowModel):

@@ -3,7 +3,7 @@
 from typing import Any, Optional
 
 import torch
-from allennlp.common import Lazy
+from allennlp.common import Lazy, Params
 from allennlp.data import Vocabulary
 from allennlp.models import Model
 from allennlp.modules import Seq2SeqEncoder, TextFieldEmbedder
@@ -13,13 +13,21 @@ from overrides import overrides
 from torch import Tensor
 from torch.nn import functional
 
-from qanet_plugin.data.batches import Labels, QuestionBatch, WindowTensors
-from qanet_plugin.decoding.spans import sentinel_log_odds
+from qanet_plugin import archives
+from qanet_plugin.data.batches import QuestionBatch
+from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.modules.network import Pointer, ReaderNetwork, ReaderStates
-from qanet_plugin.modules.stack import SublayerStack
-from qanet_plugin.modules.verifier import Evidence, Reading, Verifier
-from qanet_plugin.modules.word_encoder import WordEncoder
+from qanet_plugin.modules.basics import masked
+from qanet_plugin.modules.embedders.word_encoder import WordEncoder
+from qanet_plugin.modules.encoders.stack import SublayerStack
+from qanet_plugin.modules.features.base import Feature
+from qanet_plugin.modules.network import Pointer, ReaderNetwork
+from qanet_plugin.modules.reading import ReaderStates, Reading
+from qanet_plugin.modules.spans import sentinel_log_odds
+from qanet_plugin.modules.verifiers.base import Evidence, Verifier
+
+# `name: true` is short for naming the feature in `features`.
+_SWITCHES = ("match_features", "close_matches")
 
 
 def _span_loss(start: Tensor, end: Tensor, spans: Tensor) -> Tensor:
@@ -42,12 +50,11 @@ class SpanReader(WindowModel):
         model_encoder: Seq2SeqEncoder,
         attention: Optional[MatrixAttention] = None,
         end_encoder: Optional[Seq2SeqEncoder] = None,
+        features: Optional[list[Lazy[Feature]]] = None,
         verifier: Optional[Lazy[Verifier]] = None,
         num_passes: int = 3,
         num_highway_layers: int = 2,
         project_first: bool = False,
-        match_features: bool = False,
-        close_matches: bool = False,
         reread_question: bool = False,
         word_dropout: float = 0.0,
         independent_span_loss: float = 0.0,
@@ -56,8 +63,9 @@ class SpanReader(WindowModel):
         initializer: Optional[InitializerApplicator] = None,
         **kwargs: Any,
     ) -> None:
+        switched_on = [Lazy(Feature.by_name(n)) for n in _SWITCHES if kwargs.pop(n, False)]
         super().__init__(vocab, **kwargs)
-        width = embedding_encoder.get_input_dim()
+        width, encoded = embedding_encoder.get_input_dim(), embedding_encoder.get_output_dim()
         self.network = ReaderNetwork(
             words=WordEncoder(
                 text_field_embedder, width, num_highway_layers, project_first, word_dropout
@@ -67,8 +75,10 @@ class SpanReader(WindowModel):
             model_encoder=model_encoder,
             end_encoder=end_encoder,
             num_passes=num_passes,
-            match_features=match_features,
-            close_matches=close_matches,
+            features=[
+                feature.construct(vocab=vocab, embedded_width=width, encoded_width=encoded)
+                for feature in (*switched_on, *(features or ()))
+            ],
             reread_question=reread_question,
             dropout=dropout,
         )
@@ -82,6 +92,16 @@ class SpanReader(WindowModel):
             for encoder in self.modules():
                 if isinstance(encoder, SublayerStack):
                     encoder.compile_sublayers()
+
+    @classmethod
+    @overrides(check_signature=False)
+    def from_params(cls, params: Params, *args: Any, **extras: Any) -> "SpanReader":
+        if switched_on := [name for name in _SWITCHES if params.pop_bool(name, False)]:
+            listed = params.params.get("features") or []
+            kinds = [item["type"] if isinstance(item, dict) else item for item in listed]
+            params["features"] = [name for name in switched_on if name not in kinds] + listed
+        archives.use_own_files(params, extras.get("serialization_dir"))
+        return super().from_params(params, *args, **extras)
 
     def build_verifier(self, verifier: Lazy[Verifier]) -> Verifier:
         """A verifier that fits this reader."""
@@ -97,6 +117,11 @@ class SpanReader(WindowModel):
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         return self.examine(batch.tensors(self.vocab, self.device), labels).reading
+
+    @overrides
+    def attention(self, batch: QuestionBatch) -> Tensor:
+        states = self.network(batch.tensors(self.vocab, self.device))
+        return masked(states.similarity, states.question_mask.unsqueeze(1)).softmax(2)
 
     def examine(self, inputs: WindowTensors, labels: Optional[Labels] = None) -> Evidence:
         states = self.network(inputs)

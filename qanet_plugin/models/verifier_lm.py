@@ -12,7 +12,7 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.data.indexers import UNKNOWN
-from qanet_plugin.modules.causal_transformer import CausalTransformer
+from qanet_plugin.modules.encoders.causal_transformer import CausalTransformer
 
 
 @Model.register("verifier_lm")

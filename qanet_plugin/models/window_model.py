@@ -1,6 +1,8 @@
 """What all our readers share: windows in, a loss or answers and metrics out."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Optional
 
 import torch
@@ -8,13 +10,23 @@ from allennlp.data import Vocabulary
 from allennlp.models import Model
 from overrides import overrides
 
-from qanet_plugin.data.batches import Labels, QuestionBatch
-from qanet_plugin.data.instances import QuestionMetadata, batch_of
-from qanet_plugin.data.windows import UNLABELLED
-from qanet_plugin.decoding.answers import NOTHING, Prediction, decide, merge, window_findings
+from qanet_plugin.data.batches import QuestionBatch
+from qanet_plugin.data.instance_batches import batch_of_fields
+from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.metrics.squad_v2 import SquadV2Metric
-from qanet_plugin.modules.verifier import Reading
+from qanet_plugin.modules.reading import Reading
+from qanet_reader.decoding.answers import (
+    NOTHING,
+    Attention,
+    Findings,
+    Prediction,
+    decide,
+    merge,
+    window_findings,
+)
+from qanet_reader.text.windows import UNLABELLED
+from qanet_reader.text.words import SENTINEL
 
 PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -55,7 +67,7 @@ class WindowModel(Model):
         self.register_buffer("tuned_threshold", torch.tensor(0.5, dtype=torch.float64))
         self._threshold = threshold
         self._always_answer = always_answer
-        self._windows_per_pass = windows_per_pass
+        self.windows_per_pass = windows_per_pass
         self._metric = SquadV2Metric()
 
     @property
@@ -69,6 +81,18 @@ class WindowModel(Model):
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         raise NotImplementedError
 
+    def attention(self, batch: QuestionBatch) -> torch.Tensor:
+        """Each passage token's weights on the question's tokens, (batch, passage, question)."""
+        raise NotImplementedError
+
+    def calibrated(self, reading: Reading) -> Reading:
+        slope, intercept = self.calibration
+        return reading._replace(no_answer=slope * reading.no_answer + intercept)
+
+    @cached_property
+    def _fields_read(self) -> set[str]:
+        return {name for part in self.modules() for name in getattr(part, "reads_fields", ())}
+
     def autocast(self) -> torch.autocast:
         dtype = PRECISIONS[self.precision]
         # With "fp32", the trainer's own `use_amp` still applies.
@@ -79,18 +103,30 @@ class WindowModel(Model):
     def forward(
         self,
         batch: Optional[QuestionBatch] = None,
-        metadata: Optional[list[QuestionMetadata]] = None,
+        inputs: Optional[WindowTensors] = None,
+        labels: Optional[Labels] = None,
         **fields: Any,
     ) -> dict[str, Any]:
-        """Takes a `batch` from our loader, or the `squad_v2` reader's instances from any other."""
-        batch = batch or batch_of(metadata or [])
+        """Takes a batch of our loader, or the fields of the `squad_v2` reader's instances."""
+        if isinstance(batch, QuestionBatch):
+            batch = replace(batch, given_inputs=inputs, given_labels=labels)
+        else:  # A reader's own field may have one of our loader's names.
+            named = {"batch": batch, "inputs": inputs, "labels": labels}
+            fields |= {name: field for name, field in named.items() if field is not None}
+            batch = batch_of_fields(fields, self.vocab, self.device)
+        if unread := sorted(batch.fields.keys() - self._fields_read):
+            raise InputError(
+                f'The dataset reader gives the field "{unread[0]}", and no part of the model reads '
+                "it. Name it in the reads_fields of a feature or a verifier, or leave it out."
+            )
+        self._check_fields(batch)
         labelled = max(1, sum(window.label != UNLABELLED for window in batch.windows))
         if self.training:
             with self.autocast():
                 return {"loss": self.read(batch, batch.labels(self.device)).loss / labelled}
 
         has_labels = all(example.answers is not None for example in batch.examples)
-        predictions, loss = self._answer(batch, self.read, has_labels)
+        predictions, loss = self.answer(batch, with_loss=has_labels)
         output: dict[str, Any] = {
             "id": [example.id for example in batch.examples],
             "prediction": predictions,
@@ -110,31 +146,63 @@ class WindowModel(Model):
     def predict(self, batch: QuestionBatch, read: Optional[Read] = None) -> list[Prediction]:
         """One prediction for each question. It changes no state, so threads may share a model."""
         with torch.no_grad():
-            return self._answer(batch, read or self.read, with_loss=False)[0]
+            self._check_fields(batch)
+            return self.answer(batch, with_loss=False, read=read)[0]
 
     @overrides
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
         return self._metric.get_metric(reset)
 
-    def _answer(
-        self, batch: QuestionBatch, read: Read, with_loss: bool
+    def answer(
+        self, batch: QuestionBatch, *, with_loss: bool, read: Optional[Read] = None
     ) -> tuple[list[Prediction], torch.Tensor]:
+        """The predictions, and the loss summed over the labelled windows."""
+        findings, loss = self.findings(batch, with_loss=with_loss, read=read)
+        threshold, predictions = self.threshold, []
+        for example, found in zip(batch.examples, findings, strict=True):
+            always = self._always_answer if example.always_answer is None else example.always_answer
+            prediction = decide(example, found, 1.0 if always else threshold)
+            if example.attention:
+                prediction = replace(prediction, attention=self._attention(batch, found))
+            predictions.append(prediction)
+        return predictions, loss
+
+    def findings(
+        self, batch: QuestionBatch, *, with_loss: bool = False, read: Optional[Read] = None
+    ) -> tuple[list[Findings], torch.Tensor]:
         findings = {id(example): NOTHING for example in batch.examples}
         loss = torch.zeros((), device=self.device)
-        for part in batch.parts(self._windows_per_pass):
+        for part in batch.parts(self.windows_per_pass):
             with self.autocast():
-                reading = read(part, part.labels(self.device) if with_loss else None)
+                reading = (read or self.read)(part, part.labels(self.device) if with_loss else None)
             loss = loss + reading.loss
-            no_answer = self.calibration[0] * reading.no_answer + self.calibration[1]
-            found = window_findings(
-                part.windows, reading.start, reading.end, no_answer, self.max_answer_length
-            )
-            for window, new in zip(part.windows, found, strict=True):
+            # One tensor, so that a GPU is waited for once.
+            joined = torch.stack([reading.start, reading.end], dim=1).flatten(1)
+            joined = torch.cat([self.calibrated(reading).no_answer.unsqueeze(1), joined], dim=1)
+            for window, row in zip(part.windows, joined.detach().cpu().numpy(), strict=True):
+                start, end = row[1:].reshape(2, -1)
+                new = window_findings(window, start, end, float(row[0]), self.max_answer_length)
                 key = id(window.example)
                 findings[key] = merge(findings[key], new, window.example.top_k)
+        return [findings[id(example)] for example in batch.examples], loss
 
-        threshold, predictions = self.threshold, []
-        for example in batch.examples:
-            always = self._always_answer if example.always_answer is None else example.always_answer
-            predictions.append(decide(example, findings[id(example)], 1.0 if always else threshold))
-        return predictions, loss
+    def _attention(self, batch: QuestionBatch, found: Findings) -> Attention:
+        if (window := found.window) is None:
+            return Attention([], [], [], [])
+        row = next(row for row, other in enumerate(batch.windows) if other is window)
+        passage, question = map(batch.corpus.tokens, (window.passage, window.question))
+        with self.autocast():
+            weights = self.attention(batch.select([row]))[0, : 1 + len(passage), : len(question)]
+        return Attention(
+            [SENTINEL, *map(str, passage)],
+            [(0, 0), *map(tuple, window.passage.offsets.tolist())],
+            [*map(str, question)],
+            weights.tolist(),
+        )
+
+    def _check_fields(self, batch: QuestionBatch) -> None:
+        if batch.examples and (missing := sorted(self._fields_read - batch.fields.keys())):
+            raise InputError(
+                f'The model reads the field "{missing[0]}", which the dataset reader lacks. '
+                "Add it in the reader's text_to_instance."
+            )

@@ -16,6 +16,11 @@ def masked(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.float().masked_fill(~mask, -1e9)
 
 
+def look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, with a backward pass that is far faster on a CPU."""
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+
+
 def dropout(x: Tensor, rate: float) -> Tensor:
     """Dropout that on a CPU cuts four decisions from each random number, which is what is slow."""
     if not rate or not x.is_cpu:

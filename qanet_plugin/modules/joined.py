@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from qanet_plugin.modules.word_encoder import look_up
+from qanet_plugin.modules.basics import look_up
 
 
 def _take(states: Tensor, places: Tensor) -> Tensor:

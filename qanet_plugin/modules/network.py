@@ -1,6 +1,8 @@
 """The reader that QANet and BiDAF share: embed, encode, attend, model and point."""
 
-from typing import NamedTuple, Optional
+import re
+from collections.abc import Sequence
+from typing import Optional
 
 import torch
 from allennlp.common.checks import check_dimensions_match
@@ -9,25 +11,15 @@ from allennlp.modules.matrix_attention import MatrixAttention
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.data.batches import WindowTensors
+from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.attention import Trilinear, attention_flow
-from qanet_plugin.modules.basics import Dropout, Linear, masked
-from qanet_plugin.modules.close_matches import CloseMatches
+from qanet_plugin.modules.basics import Dropout, Linear, look_up, masked
+from qanet_plugin.modules.embedders.word_encoder import WordEncoder
+from qanet_plugin.modules.features.base import Feature
 from qanet_plugin.modules.joined import Joined
 from qanet_plugin.modules.kernels import guards
-from qanet_plugin.modules.match_features import MatchFeatures, word_matches
-from qanet_plugin.modules.word_encoder import WordEncoder, look_up
-
-
-class ReaderStates(NamedTuple):
-    modelled: tuple[Tensor, Tensor, Tensor]  # M0, M1, M2: each (batch, passage, channels)
-    passage: Tensor  # (batch, passage, channels), from the embedding encoder
-    question: Tensor  # (batch, question, channels)
-    similarity: Tensor  # (batch, passage, question)
-    passage_mask: Tensor
-    question_mask: Tensor
-    reread: Optional[Tensor] = None  # The question's own M2, with `reread_question`.
+from qanet_plugin.modules.reading import ReaderStates
 
 
 class Pointer(nn.Module):
@@ -66,8 +58,7 @@ class ReaderNetwork(nn.Module):
         model_encoder: Seq2SeqEncoder,
         end_encoder: Optional[Seq2SeqEncoder],
         num_passes: int,
-        match_features: bool,
-        close_matches: bool = False,
+        features: Sequence[Feature] = (),
         reread_question: bool = False,
         dropout: float,
     ) -> None:
@@ -91,12 +82,7 @@ class ReaderNetwork(nn.Module):
             )
         self.words = words
         self.embedding_encoder = embedding_encoder
-        self.match_features = (
-            MatchFeatures(embedding_encoder.get_input_dim(), encoded) if match_features else None
-        )
-        self.close_matches = (
-            CloseMatches(embedding_encoder.get_input_dim(), encoded) if close_matches else None
-        )
+        self._feature_names = [self._add_feature(feature) for feature in features]
         self.question_projection = Linear(4 * encoded, before) if reread_question else None
         self.attention = attention or Trilinear(encoded)
         self.projection = Linear(4 * encoded, before)
@@ -106,25 +92,30 @@ class ReaderNetwork(nn.Module):
         self.widths = (widths[-3], widths[-2], widths[-1])
         self._num_passes = num_passes
 
+    def _add_feature(self, feature: Feature) -> str:
+        """Its weights are named for its class, as in `close_matches.similarity`."""
+        name = re.sub("(?<=.)([A-Z])", r"_\1", type(feature).__name__).lower()
+        later = ("question_projection", "attention", "projection", "model_encoder", "end_encoder")
+        while hasattr(self, name) or name in (*later, "dropout", "widths"):
+            name += "_feature"
+        self.add_module(name, feature)
+        return name
+
     @overrides(check_signature=False)
     def forward(self, inputs: WindowTensors) -> ReaderStates:
-        table = self.words(inputs.words)
+        embedded = self.words(inputs)
         passage_ids = look_up(inputs.passages, inputs.passage_index)
         passage_mask, question_mask = passage_ids > 0, inputs.questions > 0
-        distinct = self.dropout(look_up(table, inputs.passages))
+        distinct = self.dropout(look_up(embedded.table, embedded.passages))
         passage = look_up(
             self.embedding_encoder(distinct, inputs.passages > 0), inputs.passage_index
         )
-        question = look_up(table, inputs.questions)
+        question = look_up(embedded.table, embedded.questions)
         same_word: Tensor | float = 0.0
-        if self.match_features:
-            matches = word_matches(passage_ids, inputs.questions, inputs.folded)
-            in_question, in_passage, same_word = self.match_features(matches)
-            passage, question = passage + in_question, question + in_passage
-        if self.close_matches:
-            in_question, in_passage, alike = self.close_matches(inputs, table)
-            passage, question = passage + in_question, question + in_passage
-            same_word = same_word + alike
+        for name in self._feature_names:
+            offsets = self.get_submodule(name)(inputs, embedded)
+            passage, question = passage + offsets.passage, question + offsets.question
+            same_word = same_word + offsets.similarity
         question = self.embedding_encoder(self.dropout(question), question_mask)
 
         similarity = self.attention(passage, question) + same_word

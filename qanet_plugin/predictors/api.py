@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from qanet_plugin.data.examples import Example
-from qanet_plugin.data.files import SHIPPED_MODEL
-from qanet_plugin.decoding.answers import Prediction
 from qanet_plugin.errors import InputError
+from qanet_plugin.locations import SHIPPED_MODEL
 from qanet_plugin.predictors.requests import parse_request
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_reader.decoding.answers import Prediction
+from qanet_reader.text.examples import Example
 
 Context = str | Sequence[str]
 
@@ -29,17 +29,24 @@ class Reader:
         overrides: dict[str, Any] | None = None,
         onnx: str | os.PathLike | None = None,
     ) -> "Reader":
-        """Open a `model.tar.gz`, by default the shipped one.
+        """Open a `model.tar.gz`, a run's folder or a shipped model by its name.
 
         `overrides` changes its config: `{"model.threshold": 0.3}`.
         """
         return cls(SpanReaderPredictor.load(path, cuda_device, overrides, onnx))
 
     def answer(
-        self, question: str, context: Context, *, top_k: int = 1, always_answer: bool | None = None
+        self,
+        question: str,
+        context: Context,
+        *,
+        top_k: int = 1,
+        always_answer: bool | None = None,
+        attention: bool = False,
     ) -> Prediction:
         """Ask one question of a document, or of a list of documents."""
-        return self._predictor.answer([_example(question, context, top_k, always_answer)])[0]
+        options = {"top_k": top_k, "always_answer": always_answer, "attention": attention}
+        return self._predictor.answer([_example(question, context, options)])[0]
 
     def answer_batch(
         self,
@@ -47,25 +54,25 @@ class Reader:
         *,
         top_k: int = 1,
         always_answer: bool | None = None,
+        attention: bool = False,
         batch_size: int = 256,
         progress: bool = False,
     ) -> list[Prediction]:
         """Answer (question, context) pairs, in order. All are checked before any is answered."""
+        options = {"top_k": top_k, "always_answer": always_answer, "attention": attention}
         examples = []
         for index, pair in enumerate(pairs):
             try:
                 if not isinstance(pair, tuple | list) or len(pair) != 2:
                     raise InputError("expected (question, context).")
-                examples.append(_example(pair[0], pair[1], top_k, always_answer))
+                examples.append(_example(pair[0], pair[1], options))
             except InputError as error:
                 raise InputError(f"pair {index}: {error}") from None
         return self._predictor.answer_all(examples, batch_size, progress)
 
 
-def _example(question: str, context: Context, top_k: int, always_answer: bool | None) -> Example:
+def _example(question: str, context: Context, options: dict[str, Any]) -> Example:
     text = (
         {"contexts": list(context)} if isinstance(context, list | tuple) else {"context": context}
     )
-    return parse_request(
-        {"question": question, **text, "top_k": top_k, "always_answer": always_answer}
-    )
+    return parse_request({"question": question, **text, **options})

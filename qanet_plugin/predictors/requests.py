@@ -1,38 +1,6 @@
-"""Checks what a user asks, and turns it into an example."""
+"""`qanet_reader`'s check of a request, with the plugin's errors."""
 
-from typing import Any
+from qanet_plugin.errors import plugin_errors
+from qanet_reader.text import requests
 
-from qanet_plugin.data.examples import Example
-from qanet_plugin.data.records import Record, checked
-from qanet_plugin.data.tokens import tokenize
-from qanet_plugin.errors import InputError
-
-# About three million English words, over all the documents of one question.
-MAX_CHARACTERS = 20_000_000
-
-_CONTEXT_KEYS = ("context", "passage", "contexts")
-
-
-def parse_request(value: Any) -> Example:
-    record = Record(value)
-    question = record.required("question", str)
-    if next(tokenize(question), None) is None:
-        raise InputError('"question" is empty.')
-
-    keys = [key for key in _CONTEXT_KEYS if record.fields.get(key) is not None]
-    if len(keys) > 1 and any(record.fields[key] != record.fields[keys[0]] for key in keys):
-        raise InputError(f'"{keys[0]}" and "{keys[-1]}" are both given. Keep one of them.')
-    if keys == ["contexts"]:
-        documents = record.required("contexts", list)
-        contexts = [checked(text, f'"contexts"[{i}]', str) for i, text in enumerate(documents)]
-    else:
-        contexts = [record.required(keys[0] if keys else "context", str)]
-    if (size := len(question) + sum(map(len, contexts))) > MAX_CHARACTERS:
-        raise InputError(
-            f"the text has {size:,} characters, and the limit is {MAX_CHARACTERS:,}. Split it."
-        )
-
-    if (top_k := record.optional("top_k", int, default=1)) < 1:
-        raise InputError(f'"top_k" must be at least 1, not {top_k}.')
-    always_answer = record.optional("always_answer", bool)
-    return Example(None, question, tuple(contexts), top_k=top_k, always_answer=always_answer)
+parse_request = plugin_errors()(requests.parse_request)

@@ -3,25 +3,28 @@
 import json
 import logging
 from collections.abc import Sequence
-from typing import Any, Optional, cast
+from dataclasses import replace
+from typing import Any, Optional
 
 from allennlp.common import JsonDict
-from allennlp.common.checks import check_for_gpu
 from allennlp.data import DatasetReader, Instance
-from allennlp.data.fields import MetadataField
-from allennlp.models import Model, load_archive
+from allennlp.models import Model
 from allennlp.predictors import Predictor
 from overrides import overrides
 from tqdm.auto import tqdm
 
-from qanet_plugin.data.examples import Example
-from qanet_plugin.data.files import PathOrStr, local_path
+from qanet_plugin import archives
+from qanet_plugin.data.instance_batches import batch_of_instances
+from qanet_plugin.data.instances import SOURCE, metadata_of, update_source
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.decoding.answers import Prediction
 from qanet_plugin.errors import InputError
+from qanet_plugin.locations import PathOrStr
 from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.predictors.interpretable import InterpretablePredictor
 from qanet_plugin.predictors.onnx import OnnxRuntime
 from qanet_plugin.predictors.requests import parse_request
+from qanet_reader.decoding.answers import Prediction
+from qanet_reader.text.examples import Example
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ class _BrokenLine(dict[str, Any]):
 
 
 @Predictor.register("span_reader")
-class SpanReaderPredictor(Predictor):
+class SpanReaderPredictor(InterpretablePredictor):
     """One result for each input, in order. An input that cannot be used gives an `error`.
 
     `onnx` names a file from `allennlp export-onnx`, to run in place of the PyTorch network.
@@ -63,14 +66,25 @@ class SpanReaderPredictor(Predictor):
         onnx: Optional[PathOrStr] = None,
     ) -> "SpanReaderPredictor":
         """Like `from_path`, without importing every plugin. `settings` overrides the config."""
-        check_for_gpu(cuda_device)
-        archive = load_archive(local_path(path), cuda_device, settings or "")
+        archive = archives.load(path, cuda_device, settings)
         return cls(
             archive.model, archive.validation_dataset_reader, onnx=str(onnx) if onnx else None
         )
 
     def answer(self, examples: Sequence[Example]) -> list[Prediction]:
-        return self.model.predict(self.reader.batch(examples), self._read)
+        if not self.reader.makes_own_instances:
+            return self.model.predict(self.reader.batch(examples), self._read)
+        # Copies, because a batch tells its questions apart by identity.
+        own = [replace(example, contexts=example.contexts or ("",)) for example in examples]
+        return self._answer_instances([i for each in own for i in self.reader.instances(each)])
+
+    def _answer_instances(self, instances: list[Instance]) -> list[Prediction]:
+        if not instances:
+            return []
+        for instance in instances:
+            self.reader.apply_token_indexers(instance)
+        batch = batch_of_instances(instances, self.model.vocab, self.model.device)
+        return self.model.predict(batch, self._read)
 
     def answer_all(
         self, examples: Sequence[Example], batch_size: int = 256, progress: bool = True
@@ -121,6 +135,8 @@ class SpanReaderPredictor(Predictor):
 
     @overrides
     def predict_batch_instance(self, instances: list[Instance]) -> list[JsonDict]:
-        examples = [cast(MetadataField, item["metadata"]).metadata.example for item in instances]
-        pairs = zip(examples, self.answer(examples), strict=True)
-        return [{"id": example.id, **prediction.to_json()} for example, prediction in pairs]
+        copies = [Instance(dict(instance.fields)) for instance in instances]
+        for copy in copies:  # One result for each, even for two instances of one question.
+            update_source(copy, example=replace(metadata_of(copy)[SOURCE].example))
+        pairs = zip(copies, self._answer_instances(copies), strict=True)
+        return [{"id": metadata_of(copy)["id"], **found.to_json()} for copy, found in pairs]

@@ -1,9 +1,9 @@
 """Sorts wrong answers into kinds."""
 
-from qanet_plugin.data.examples import Answer, Example, locate
-from qanet_plugin.data.prediction_files import Predicted
-from qanet_plugin.data.specifiers import find_specifiers
+from qanet_plugin.data.augment.specifiers import find_specifiers
+from qanet_plugin.data.formats.predictions import Predicted
 from qanet_plugin.metrics.answer_scores import Outcome, normalized_words
+from qanet_reader.text.examples import Answer, Example, locate
 
 KINDS = {
     "correct": "Correct",

@@ -9,7 +9,6 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from qanet_plugin.data.examples import Example
 from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.metrics.squad_v2 import QUESTION_SCORES, question_scores
 from qanet_plugin.metrics.thresholds import best_threshold, threshold_curve
@@ -22,6 +21,7 @@ from qanet_plugin.reports.error_kinds import (
     predicted_place,
 )
 from qanet_plugin.reports.systems import System
+from qanet_reader.text.examples import Example
 
 _LABELS = {
     "f1": "F1",

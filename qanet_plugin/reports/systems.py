@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from qanet_plugin.data.examples import Example
-from qanet_plugin.data.prediction_files import Predicted, read_predictions
+from qanet_plugin.data.formats.predictions import Predicted, read_predictions
 from qanet_plugin.metrics.answer_scores import Outcome, outcome
+from qanet_reader.text.examples import Example
 
 
 class System(NamedTuple):

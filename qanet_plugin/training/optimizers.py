@@ -65,7 +65,10 @@ class Muon(Optimizer, torch.optim.AdamW):
         others: list[nn.Parameter] = []
         for name, parameter in model_parameters:
             is_matrix = parameter.dim() == 2 and min(parameter.shape) >= 16
-            is_table = name.endswith("embedding.weight") or "token_embedder_tokens" in name
+            is_table = (
+                name.endswith(("embedding.weight", "embeddings.weight"))
+                or "token_embedder_tokens" in name
+            )
             (matrices if is_matrix and not is_table else others).append(parameter)
         groups: list[dict] = [{"params": others}, {"params": matrices, "momentum": momentum}]
         super().__init__(groups, lr=lr, betas=betas, weight_decay=weight_decay, fused=True)

@@ -62,10 +62,15 @@ def bare_environment(tmp_path_factory):
     return folder / "env/bin", zipfile.ZipFile(wheel).namelist()
 
 
-def test_the_wheel_holds_the_hook_the_kernels_the_templates_and_the_model(bare_environment):
+def test_the_wheel_holds_the_hook_the_kernels_the_templates_the_configs_and_the_model(
+    bare_environment,
+):
     assert {
         "qanet_bootstrap.pth",
         "qanet_bootstrap/allennlp.txt",
+        "qanet_reader/decoding/answers.py",
+        "qanet_plugin/bundled/training_configs/common.libsonnet",
+        "qanet_plugin/bundled/fixtures/train-v2.0.json",
         "qanet_plugin/modules/kernels/kernels.cpp",
         "qanet_plugin/modules/kernels/matrix.h",
         "qanet_plugin/pretrained/qanet-small.tar.gz",

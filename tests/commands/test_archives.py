@@ -5,8 +5,8 @@ import pytest
 from allennlp.models import load_archive
 
 from qanet_plugin import Reader
-from qanet_plugin.data.squad_files import read_examples
-from qanet_plugin.data.twins import make_twins
+from qanet_plugin.data.augment.twins import make_twins
+from qanet_plugin.data.formats.squad import read_examples
 from tests.support import DEV, TINY_ARCHIVE, TRAIN, flat, write_lines
 
 

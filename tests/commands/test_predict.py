@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
 from tests.support import DEV, TINY_ARCHIVE, TRAIN, URANUS, flat, read_lines, write_lines
 
 ASK = {"question": "When was Uranus discovered?", "context": URANUS}

@@ -5,20 +5,21 @@ import torch
 from allennlp.data import Batch, Vocabulary
 
 from qanet_plugin.data import loader as loader_module
+from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.indexers import CasedWordIndexer, FirstCharactersIndexer
 from qanet_plugin.data.loader import SquadV2Loader
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.data.squad_files import read_examples
-from tests.support import CPU, TRAIN
+from tests.support import TRAIN
 
 INDEXERS = {"tokens": CasedWordIndexer(), "token_characters": FirstCharactersIndexer()}
 IDS = [example.id for example in read_examples(TRAIN)]
 
 
 def make(training, **settings):
-    return SquadV2Loader(
-        SquadV2Reader(token_indexers=INDEXERS, training=training), TRAIN, **settings
-    )
+    reader = SquadV2Reader(token_indexers=INDEXERS, training=training)
+    loader = SquadV2Loader(reader, TRAIN, **settings)
+    loader.index_with(Vocabulary())
+    return loader
 
 
 def epoch(loader):
@@ -31,8 +32,10 @@ def test_the_arrays_give_what_allennlps_own_batches_give():
     plain.index_instances(vocab)
     expected = plain.as_tensor_dict()
 
-    (batch,) = (item["batch"] for item in make(False, batch_size=30))
-    tensors = batch.tensors(vocab, CPU)
+    loader = make(False, batch_size=30)
+    loader.index_with(vocab)
+    (batch,) = loader
+    tensors = batch["inputs"]
     assert len(tensors.passages) == 6
     for field, ids in (
         ("passage", tensors.passages[tensors.passage_index]),
@@ -44,7 +47,7 @@ def test_the_arrays_give_what_allennlps_own_batches_give():
             )
         assert torch.equal(ids > 0, expected[field]["tokens"]["tokens"] > 0)
     spans = torch.cat([expected["span_start"], expected["span_end"]], dim=1)
-    assert torch.equal(batch.labels(CPU).spans, spans)
+    assert torch.equal(batch["labels"].spans, spans)
 
 
 def test_the_vocabulary_counts_each_occurrence_of_a_word(tmp_path):

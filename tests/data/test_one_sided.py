@@ -1,5 +1,8 @@
+from allennlp.data import Vocabulary
+
+from qanet_plugin.data.instance_batches import batch_of_instances
 from qanet_plugin.data.reader import SquadV2Reader
-from tests.support import flat, write_lines
+from tests.support import CPU, flat, write_lines
 
 ANSWERABLE = [
     flat("a", "Who came in 1900?", "Al came in 1900.", "Al"),
@@ -21,6 +24,13 @@ def test_only_real_questions_of_passages_without_an_unanswerable_one_are_offset(
 
 def test_data_without_any_unanswerable_question_is_not_offset(tmp_path):
     assert offsets(tmp_path, ANSWERABLE, training=True) == {"a": 0, "b": 0}
+
+
+def test_instances_carry_the_offset_to_the_loss(tmp_path):
+    path = write_lines(tmp_path / "data.jsonl", [*ANSWERABLE, UNANSWERABLE])
+    instances = list(SquadV2Reader(one_sided_offset=2, training=True).read(path))
+    labels = batch_of_instances(instances, Vocabulary(), CPU).labels(CPU)
+    assert labels.no_answer_offset.tolist() == [-2, 0, 0]
 
 
 def test_evaluation_is_not_offset(tmp_path):

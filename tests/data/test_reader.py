@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from qanet_plugin import InputError
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.data.tokens import SENTINEL
-from qanet_plugin.data.windows import NO_ANSWER, UNLABELLED, window_starts
+from qanet_reader.text.windows import NO_ANSWER, UNLABELLED, window_starts
+from qanet_reader.text.words import SENTINEL
 from tests.support import TRAIN, flat, write_lines
 
 LONG = " ".join(f"w{number}" for number in range(100))

@@ -3,10 +3,9 @@ import json
 
 import pytest
 
-from qanet_plugin import InputError
-from qanet_plugin.data import files
-from qanet_plugin.data.examples import Answer
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin import InputError, locations
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_reader.text.examples import Answer
 from tests.support import TRAIN, flat, write_lines
 
 CLEAN = read_examples(TRAIN)
@@ -117,6 +116,6 @@ def test_unset_variables_mean_the_official_downloads_and_a_failure_names_them(
         raise ConnectionError("offline")
 
     monkeypatch.delenv(variable)
-    monkeypatch.setattr(files, "cached_path", offline)
+    monkeypatch.setattr(locations, "cached_path", offline)
     with pytest.raises(InputError, match=f"https://.*download failed.*Set {variable}"):
-        files.local_path(f"${variable}")
+        locations.local_path(f"${variable}")

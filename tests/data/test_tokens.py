@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanet_plugin.data.tokens import stem, tokenize
+from qanet_plugin.data.tokens import tokenize
+from qanet_reader.text.words import stem
 
 
 def words(text):

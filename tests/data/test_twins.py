@@ -2,11 +2,11 @@ import re
 
 import pytest
 
+from qanet_plugin.data.augment.specifiers import find_specifiers
+from qanet_plugin.data.augment.twins import make_twins
+from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.data.specifiers import find_specifiers
-from qanet_plugin.data.squad_files import read_examples
 from qanet_plugin.data.tokens import tokenize
-from qanet_plugin.data.twins import make_twins
 from tests.support import TRAIN, example
 
 EXAMPLES = read_examples(TRAIN)

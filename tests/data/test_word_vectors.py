@@ -8,9 +8,9 @@ import torch
 from allennlp.data import Token, Vocabulary
 
 from qanet_plugin import InputError
+from qanet_plugin.data.formats.vectors import first_words, load_vectors
 from qanet_plugin.data.indexers import CasedWordIndexer
-from qanet_plugin.data.vector_files import first_words
-from qanet_plugin.data.word_vectors import WordVectors, load_vectors
+from qanet_plugin.models.from_files import WordVectorsFromFile
 from tests.support import build_trainer
 
 GLOVE = "the 1 2\n. . . 3 4\nApple 5 6\napple 7 8\nat name@domain.com 9 10\nthe 0 0\nzoo 11 12\n"
@@ -91,7 +91,7 @@ def test_a_new_cased_word_uses_its_lower_case_entry():
 
 
 def test_extending_the_vocabulary_adds_no_random_vectors(glove):
-    embedder = WordVectors(vocabulary("the"), embedding_dim=2, pretrained_file=glove)
+    embedder = WordVectorsFromFile(vocabulary("the"), embedding_dim=2, pretrained_file=glove)
     embedder.extend_vocab(vocabulary("the", "The", "pear"))
     embedder.extend_vocab(vocabulary("the", "The", "pear", "zoo"), extension_pretrained_file=glove)
     assert embedder.weight[2:].tolist() == [[1, 2], [1, 2], [0, 0], [11, 12]]
@@ -110,7 +110,7 @@ def test_new_words_from_another_source_are_mapped_onto_the_models_own(tmp_path):
     (tmp_path / "ours.txt").write_text("a 1 0\nb 0 1\nc 1 1\n")
     (tmp_path / "turned.txt").write_text("a 0 2\nb -2 0\nc -2 2\nnew -6 4\n")
     known = ("a", "b", "c")
-    embedder = WordVectors(
+    embedder = WordVectorsFromFile(
         vocabulary(*known), embedding_dim=2, pretrained_file=str(tmp_path / "ours.txt")
     )
     embedder.extend_vocab(

@@ -1,13 +1,15 @@
 import math
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanet_plugin.decoding.answers import NOTHING, Findings, decide, merge
-from qanet_plugin.decoding.spans import IMPOSSIBLE, sentinel_log_odds, top_spans
 from qanet_plugin.modules.basics import masked
+from qanet_plugin.modules.spans import best_span, sentinel_log_odds
+from qanet_reader.decoding.answers import NOTHING, Findings, decide, merge
+from qanet_reader.decoding.spans import top_spans
 from tests.support import example
 
 
@@ -30,10 +32,10 @@ def test_the_decoder_equals_brute_force(length, padding, max_length, k, seed):
     }
     ranked = sorted(products, key=products.get, reverse=True)[:k]
 
-    first, last, scores = (values[0].tolist() for values in top_spans(start, end, max_length, k))
-    found = {
-        (i, j): math.exp(s) for i, j, s in zip(first, last, scores, strict=True) if s > IMPOSSIBLE
-    }
+    offsets = np.arange(2 * length).reshape(length, 2)
+    words = (scores[0, 1 : 1 + length].numpy() for scores in (start, end))
+    found = {(i + 1, j + 1): math.exp(s) for i, j, s in top_spans(*words, offsets, max_length, k)}
+    assert tuple(best_span(start, end, max_length)[0].tolist()) == ranked[0]
     assert list(found) == ranked
     given_an_answer = [products[span] / (1 - p[0]) / (1 - q[0]) for span in ranked]
     assert list(found.values()) == pytest.approx(given_an_answer, rel=1e-3)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 from allennlp.models import load_archive
+from scipy.special import expit, logit
 
 from qanet_plugin import InputError, Reader
 from tests.support import DEV, TINY_ARCHIVE, TRAIN, URANUS, build_trainer, train
@@ -84,3 +85,20 @@ def test_an_ensemble_of_copies_is_the_model_itself_even_when_nested(tmp_path, al
     )
     assert [c.answer for c in found.candidates] == [c.answer for c in expected.candidates]
     assert math.isclose(found.candidates[2].score, expected.candidates[2].score, rel_tol=1e-3)
+
+
+def test_members_keep_their_calibration(tmp_path, allennlp, monkeypatch):
+    member = train("bidaf", tmp_path / "member", model__calibration=[0.5, 1.5])
+    allennlp("squad-ensemble", member, "--data", DEV, "--output-file", tmp_path / "alone")
+    monkeypatch.setenv("READER_ARCHIVE", str(member))
+    verified = train(
+        "frozen_verifier",
+        tmp_path / "verified",
+        model__verifier__weight=0.0,
+        model__verifier__characters=None,
+    )
+    raw = Reader.load(member, overrides={"model.calibration": [1, 0]}).answer(*QUESTION)
+    expected = expit(0.5 * logit(raw.no_answer_probability) + 1.5)
+    for archive in (member, tmp_path / "alone", verified):
+        found = Reader.load(archive).answer(*QUESTION)
+        assert found.no_answer_probability == pytest.approx(expected, abs=1e-5)

@@ -4,19 +4,28 @@ import pytest
 import torch
 from allennlp.commands.evaluate import evaluate_from_archive
 from allennlp.common import Params
+from allennlp.data import Vocabulary
 from allennlp.models import load_archive
+from allennlp.modules import Embedding
+from allennlp.modules.seq2seq_encoders import PassThroughEncoder
+from allennlp.modules.text_field_embedders import BasicTextFieldEmbedder
 
 from qanet_plugin import InputError, Reader
-from qanet_plugin.data.squad_files import read_examples
-from tests.support import CPU, DEV, READER_CONFIGS, ROOT, TRAIN, URANUS, build_trainer, train
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.models.span_reader import SpanReader
+from tests.support import (
+    CPU,
+    DEV,
+    READER_CONFIGS,
+    ROOT,
+    TRAIN,
+    URANUS,
+    build_trainer,
+    probabilities,
+    train,
+)
 
 PAIRS = [(example.question, example.contexts[0]) for example in read_examples(DEV)]
-
-
-def probabilities(predictions):
-    return [
-        value for p in predictions for value in (p.no_answer_probability, p.candidates[0].score)
-    ]
 
 
 @pytest.mark.parametrize("name", READER_CONFIGS)
@@ -112,12 +121,12 @@ def test_the_one_sided_offset_shifts_the_log_odds_in_both_losses_and_nothing_els
 def test_word_dropout_hides_vectors_in_training_and_keeps_the_characters(tmp_path):
     trainer = build_trainer("qanet_small", tmp_path, model__word_dropout=0.3)
     encoder, seen = trainer.model.network.words, []
-    words = next(iter(trainer.data_loader))["batch"].tensors(trainer.model.vocab, CPU).words
+    inputs = next(iter(trainer.data_loader))["inputs"]
     encoder.embedder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    encoder.train()(words)
-    encoder.eval()(words)
+    encoder.train()(inputs)
+    encoder.eval()(inputs)
     dropped, whole = (each["tokens"]["tokens"][0] for each in seen)
-    assert whole.tolist() == words["tokens"]["tokens"].tolist()
+    assert whole.tolist() == inputs.words["tokens"]["tokens"].tolist()
     assert (dropped != whole).float().mean() == pytest.approx(0.3, abs=0.1)
     assert not encoder.word_vectors(dropped[dropped != whole]).any()
     torch.testing.assert_close(*(each["token_characters"] for each in seen))
@@ -136,7 +145,7 @@ def test_any_reader_can_reread_the_question(name, tmp_path):
 def test_a_shared_passage_and_a_repeated_word_are_encoded_once(trained):
     archive, seen = load_archive(trained("qanet_small")), []
     network = archive.model.network
-    for module in (network.words, network.embedding_encoder):
+    for module in (network.words.norm, network.embedding_encoder):
         module.register_forward_hook(lambda module, inputs, output: seen.append(len(output)))
     batch = archive.validation_dataset_reader.batch(read_examples(TRAIN))
     archive.model.eval().predict(batch)
@@ -227,3 +236,22 @@ def test_a_training_pass_never_waits_for_the_gpu(tmp_path):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
+
+
+def test_the_two_switches_are_short_for_the_list_of_features(tmp_path):
+    listed = {"model__features": ["match_features", {"type": "close_matches"}]}
+    off = {"model__match_features": False, "model__close_matches": False}
+    short, *others = (
+        build_trainer("qanet_small", tmp_path, **settings).model.state_dict()
+        for settings in ({}, listed, listed | off)
+    )
+    assert "network.close_matches.similarity" in short
+    for other in others:
+        torch.testing.assert_close(other, short, atol=0, rtol=0)
+
+
+def test_the_switches_are_arguments_too():
+    embedder = BasicTextFieldEmbedder({"tokens": Embedding(4, 2)})
+    encoders = {name: PassThroughEncoder(4) for name in ("embedding_encoder", "model_encoder")}
+    model = SpanReader(Vocabulary(), text_field_embedder=embedder, close_matches=True, **encoders)
+    assert "network.close_matches.similarity" in model.state_dict()

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from qanet_plugin import Reader
-from tests.support import FIXTURES, URANUS
+from tests.support import FIXTURES, URANUS, read_lines, write_lines
 
 FOLDER = FIXTURES / "archives"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -40,3 +40,16 @@ def test_a_stored_graph_still_runs_beside_its_archive(tmp_path):
     for case in EXPECTED["finetuned.tar.gz"]:
         found = reader.answer(case["question"], case["context"])
         assert found.candidates[0].score == pytest.approx(case["best_score"], rel=1e-2)
+
+
+def test_an_ensemble_that_was_tuned_without_its_members_calibration_says_so(caplog):
+    Reader.load(FOLDER / "ensemble.tar.gz")
+    assert 'The member "1" is read without its calibration' in caplog.text
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_the_predict_command_reads_a_stored_archive(name, tmp_path, allennlp):
+    cases = write_lines(tmp_path / "in", EXPECTED[name])
+    allennlp("predict", FOLDER / name, cases, "--output-file", tmp_path / "out")
+    found = [line["answer"] for line in read_lines(tmp_path / "out")]
+    assert found == [case["answer"] for case in EXPECTED[name]]

@@ -2,7 +2,8 @@ import torch
 from allennlp.data import Vocabulary
 
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.modules.close_matches import CloseMatches
+from qanet_plugin.modules.embedders.word_encoder import Embedded
+from qanet_plugin.modules.features.close_matches import CloseMatches
 from tests.support import CPU, example
 
 
@@ -18,7 +19,9 @@ def test_the_features_are_stems_rarity_likeness_and_the_sentences_share_of_the_q
         module.importance.weight.zero_()
         module.in_question.copy_(torch.eye(5))
         module.in_passage.copy_(torch.eye(4, len(table)))
-    passage, question, similarity = module(inputs, table)
+    passage, question, similarity = module(
+        inputs, Embedded(table, inputs.passages, inputs.questions)
+    )
 
     # Same stem, rarity, likeness; twice the sentence's share, and twice its lag behind the best.
     expected = [

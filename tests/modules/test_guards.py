@@ -13,11 +13,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils import parametrizations, prune
 from torch.utils.flop_counter import FlopCounterMode
 
-from qanet_plugin.data.squad_files import read_examples
+from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.modules.basics import Linear
+from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
+from qanet_plugin.modules.encoders.sublayers import FeedForward
 from qanet_plugin.modules.kernels import library, operators
-from qanet_plugin.modules.qanet_blocks import QaNetBlocks
-from qanet_plugin.modules.sublayers import FeedForward
 from tests.support import TINY_ARCHIVE, TRAIN, lengths_to_mask, randomize
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -5,8 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qanet_plugin.modules.encoders.sublayers import Convolution, FeedForward, SelfAttention
 from qanet_plugin.modules.kernels import guards, library, operators
-from qanet_plugin.modules.sublayers import Convolution, FeedForward, SelfAttention
 from tests.support import lengths_to_mask, randomize
 
 LENGTHS = [1, 2, 16, 0, 67, 130]

@@ -5,11 +5,12 @@ from allennlp.modules import Highway as StockHighway
 from allennlp.modules.seq2seq_encoders import LstmSeq2SeqEncoder
 from torch.nn.utils import prune
 
+from qanet_plugin.models.from_files import CharCnnFromFile
 from qanet_plugin.modules.attention import Trilinear, attention_flow
 from qanet_plugin.modules.basics import Dropout, Highway, masked
-from qanet_plugin.modules.char_cnn import CharCnn
-from qanet_plugin.modules.lstm import PaddedBiLstm
-from qanet_plugin.modules.match_features import word_matches
+from qanet_plugin.modules.embedders.char_cnn import CharCnn
+from qanet_plugin.modules.encoders.lstm import PaddedBiLstm
+from qanet_plugin.modules.features.match_features import word_matches
 from qanet_plugin.modules.network import Pointer
 from tests.support import lengths_to_mask, randomize
 
@@ -48,7 +49,9 @@ def test_char_cnn_equals_a_convolution_over_each_word_alone(backend):
 
 def test_char_cnn_starts_from_a_pretrained_matrix_and_trains_it(tmp_path):
     (tmp_path / "characters.txt").write_text("b 1 2\n")
-    layer = CharCnn(CHARACTERS, embedding_dim=2, pretrained_file=str(tmp_path / "characters.txt"))
+    layer = CharCnnFromFile(
+        CHARACTERS, embedding_dim=2, pretrained_file=str(tmp_path / "characters.txt")
+    )
     assert layer.embedding.weight[3].tolist() == [1, 2]
     assert layer.embedding.weight[2].any()
     assert layer.embedding.weight.requires_grad

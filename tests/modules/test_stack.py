@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qanet_plugin import InputError
-from qanet_plugin.modules.causal_transformer import CausalTransformer
-from qanet_plugin.modules.qanet_blocks import QaNetBlocks
-from qanet_plugin.modules.sublayers import Convolution, SelfAttention, Sublayer
+from qanet_plugin.modules.encoders.causal_transformer import CausalTransformer
+from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
+from qanet_plugin.modules.encoders.sublayers import Convolution, SelfAttention, Sublayer
 from tests.support import lengths_to_mask, randomize
 
 WIDTH = 16

@@ -2,9 +2,10 @@ import pytest
 import torch
 from allennlp.data import Vocabulary
 
+from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.modules.verifier import answerability_loss
-from qanet_plugin.modules.verifier_input import lay_out
+from qanet_plugin.modules.verifiers.base import answerability_loss
+from qanet_plugin.modules.verifiers.claims import lay_out
 from tests.support import CPU, TRAIN, build_trainer, example
 
 
@@ -14,7 +15,7 @@ def examine(tmp_path):
         overrides = {f"model__verifier__{key}": value for key, value in settings.items()}
         trainer = build_trainer(name, tmp_path, **overrides)
         model, indexers = trainer.model.eval(), next(iter(trainer.data_loader))["batch"].indexers
-        batch = SquadV2Reader(token_indexers=indexers).read_all(TRAIN)
+        batch = SquadV2Reader(token_indexers=indexers).batch(read_examples(TRAIN))
         verifier, model.verifier = model.verifier, None
         return verifier, model.examine(batch.tensors(model.vocab, CPU)), batch.labels(CPU)
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanet_plugin import InputError, Reader
-from qanet_plugin.data.squad_files import read_examples
-from qanet_plugin.predictors import requests
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_reader.text import requests
 from tests.support import TINY_ARCHIVE, TRAIN, URANUS
 
 EXAMPLES = read_examples(TRAIN)

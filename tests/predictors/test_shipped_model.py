@@ -5,7 +5,7 @@ from allennlp.common import Params
 from allennlp.models import load_archive
 
 from qanet_plugin import Reader
-from qanet_plugin.data.files import SHIPPED_MODEL
+from qanet_plugin.locations import SHIPPED_MODEL
 from tests.support import FIXTURES, ROOT, TRAIN, URANUS
 
 

@@ -1,0 +1,254 @@
+"""The one place that knows what is inside a `model.tar.gz`. docs/archives.md has the format."""
+
+import glob
+import hashlib
+import json
+import logging
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+import torch
+from allennlp.common import Params
+from allennlp.common.checks import ConfigurationError, check_for_gpu
+from allennlp.common.meta import META_NAME
+from allennlp.data import Vocabulary
+from allennlp.models import Model, archival
+from allennlp.models.archival import CONFIG_NAME, Archive
+from torch import Tensor
+from transformers import AutoConfig, AutoTokenizer
+
+from qanet_plugin.errors import InputError
+from qanet_plugin.locations import SHIPPED_MODEL, PathOrStr, local_path
+from qanet_plugin.storage import atomic_write
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 2
+SHIPPED = {"qanet-small": SHIPPED_MODEL}
+
+_ARCHIVE, _MANIFEST, _VOCABULARY = "model.tar.gz", "qanet.json", "vocabulary"
+_WEIGHTS, _BEST_WEIGHTS = "weights.th", "best.th"
+_MEMBERS, _BASE, _TRANSFORMERS = "members", "base_model.json", "transformers"
+
+
+def locate(location: PathOrStr) -> Path:
+    """The archive that a path, a URL or a shipped model's name stands for.
+
+    A run's folder stands for its archive, or for itself if it has trained on since, or has none.
+    """
+    if location in SHIPPED and not Path(location).exists():
+        return SHIPPED[str(location)]
+    found = local_path(location)
+    if not found.is_dir():
+        return found
+    archive, weights = found / _ARCHIVE, Path(archival.get_weights_path(found))
+    if not weights.exists():
+        return local_path(archive)
+    is_current = archive.exists() and archive.stat().st_mtime >= weights.stat().st_mtime
+    return archive if is_current else found
+
+
+def load(
+    location: PathOrStr, cuda_device: int = -1, overrides: Optional[dict[str, Any]] = None
+) -> Archive:
+    check_for_gpu(cuda_device)
+    return archival.load_archive(locate(location), cuda_device, overrides or "")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An archive's files in a folder. A run's folder holds the same, and more."""
+
+    folder: Path
+
+    def format(self) -> int:
+        manifest = self.folder / _MANIFEST
+        return json.loads(manifest.read_text())["format"] if manifest.exists() else 1
+
+    def config(self) -> dict[str, Any]:
+        return json.loads((self.folder / CONFIG_NAME).read_text())
+
+    def set_config(self, config: dict[str, Any]) -> None:
+        with atomic_write(self.folder / CONFIG_NAME) as partial:
+            Params(config).to_file(str(partial))
+
+    def weights(self) -> dict[str, Tensor]:
+        """As they are stored, so packed word vectors stay packed."""
+        return torch.load(self.folder / _WEIGHTS, map_location="cpu", weights_only=True)
+
+    def set_weights(self, weights: dict[str, Tensor]) -> None:
+        torch.save(weights, self.folder / _WEIGHTS)
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.from_files(self.folder / _VOCABULARY)
+
+    def set_vocabulary(self, vocab: Vocabulary) -> None:
+        vocab.save_to_files(str(self.folder / _VOCABULARY))
+
+    def set_words(self, namespace: str, words: list[str]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            Vocabulary(tokens_to_add={namespace: words}).save_to_files(scratch)
+            shutil.copy(Path(scratch, f"{namespace}.txt"), self.folder / _VOCABULARY)
+
+    def member(self, name: str) -> "Contents":
+        """A reader inside this one. Its weights are among this one's."""
+        return Contents(self.folder / _MEMBERS / name)
+
+    def add_member(self, name: str, other: "Contents") -> None:
+        member = self.member(name)
+        without_weights = shutil.ignore_patterns("*.th")
+        shutil.copytree(other.folder, member.folder, ignore=without_weights, dirs_exist_ok=True)
+        member._stamp()
+
+    def base_settings(self) -> Optional[dict[str, Any]]:
+        """The settings of the `span_reader` that a `finetuned` model started from."""
+        path = self.folder / _BASE
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def set_base(self, settings: dict[str, Any], other: "Contents") -> None:
+        with atomic_write(self.folder / _BASE) as partial:
+            partial.write_text(json.dumps(settings))
+        self.add_transformers(other)
+
+    def load(self, cuda_device: int = -1) -> Archive:
+        return load(self.folder, cuda_device)
+
+    def save(self, output: PathOrStr, compression: int = 1) -> None:
+        self._stamp()
+        entries = sorted(self.folder.iterdir(), key=lambda e: (e.name != CONFIG_NAME, e.name))
+        with (
+            atomic_write(output) as partial,
+            tarfile.open(partial, "w:gz", compresslevel=compression) as tar,
+        ):
+            for entry in entries:
+                tar.add(entry, arcname=entry.name)
+
+    def add_transformers(self, other: "Contents") -> None:
+        if (source := other.folder / _TRANSFORMERS).exists():
+            shutil.copytree(source, self.folder / _TRANSFORMERS, dirs_exist_ok=True)
+
+    def _stamp(self) -> None:
+        (self.folder / _MANIFEST).write_text(json.dumps({"format": FORMAT}))
+
+    def _transformer(self, name: str) -> Path:
+        return self.folder / _TRANSFORMERS / hashlib.sha256(name.encode()).hexdigest()[:16]
+
+    def _gather(self, run: Path, weights: PathOrStr, more: Iterable[str] = ()) -> None:
+        """Copy from a run's folder, and add what its transformers need besides their weights."""
+        shutil.copy(run / weights, self.folder / _WEIGHTS)
+        own = (CONFIG_NAME, META_NAME, _VOCABULARY, _MANIFEST, _MEMBERS, _BASE, _TRANSFORMERS)
+        for name in {n for pattern in (*own, *more) for n in glob.glob(pattern, root_dir=run)}:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if (run / name).is_dir():
+                shutil.copytree(run / name, self.folder / name, dirs_exist_ok=True)
+            else:
+                shutil.copy(run / name, self.folder / name)
+        for _, part in _transformer_parts(self.config()):
+            name, options = part["model_name"], _hub_options(part)
+            if not (target := self._transformer(name)).exists():
+                AutoTokenizer.from_pretrained(name, **options).save_pretrained(target)
+                AutoConfig.from_pretrained(name, **options).save_pretrained(target)
+
+
+@contextmanager
+def empty() -> Iterator[Contents]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Contents(Path(folder))
+
+
+@contextmanager
+def opened(location: PathOrStr) -> Iterator[Contents]:
+    """A temporary copy of an archive's files, which may be changed and saved."""
+    found = locate(location)
+    if found.is_dir():
+        with empty() as contents:
+            more = Contents(found).config().get("include_in_archive") or ()
+            contents._gather(found, Path(archival.get_weights_path(found)).name, more)
+            yield contents
+    else:
+        with archival.extracted_archive(found) as folder:
+            yield Contents(Path(folder))
+
+
+def archive_run(
+    serialization_dir: PathOrStr,
+    weights: str = _BEST_WEIGHTS,
+    archive_path: Optional[PathOrStr] = None,
+    include_in_archive: Optional[list[str]] = None,
+) -> Optional[str]:
+    """AllenNLP's `archive_model` for our models. None for any other, or without weights."""
+    run = Path(serialization_dir)
+    if not ((run / weights).exists() and is_ours(stored_config(run))):
+        return None
+    output = Path(archive_path or run)
+    output = output / _ARCHIVE if output.is_dir() else output
+    logger.info("Writing %s", output)
+    with empty() as contents:
+        contents._gather(run, weights, include_in_archive or ())
+        contents.save(output)
+    return str(output)
+
+
+def stored_config(path: Path) -> Optional[dict[str, Any]]:
+    """The config in an archive or a folder, without unpacking the rest. None if it is not there."""
+    try:
+        if path.is_dir():
+            return Contents(path).config()
+        with tarfile.open(path, "r|gz") as tar:
+            entry = next(entry for entry in tar if Path(entry.name) == Path(CONFIG_NAME))
+            file = tar.extractfile(entry)
+            return json.load(file) if file else None
+    except (OSError, EOFError, ValueError, StopIteration, tarfile.TarError, zlib.error):
+        return None
+
+
+def is_ours(config: Optional[dict[str, Any]]) -> bool:
+    """Whether the config's model is one of this plugin's, or a subclass of one."""
+    model = (config or {}).get("model")
+    try:
+        kind, _ = Model.resolve_class_name(model["type"] if isinstance(model, dict) else str(model))
+    except (ConfigurationError, KeyError):
+        return False
+    return any(parent.__module__.startswith("qanet_plugin.") for parent in kind.__mro__)
+
+
+def use_own_files(params: Params, serialization_dir: Optional[PathOrStr]) -> None:
+    """Before a part is built from an archive: check the format, and keep it off the network."""
+    if serialization_dir is None:
+        return
+    contents = Contents(Path(serialization_dir))
+    if contents.format() > FORMAT:
+        raise InputError(
+            f"This archive has format {contents.format()}, and this qanet-plugin reads up to "
+            f"{FORMAT}. Upgrade qanet-plugin."
+        )
+    for is_embedder, part in _transformer_parts(params.params):
+        if (folder := contents._transformer(part["model_name"])).exists():
+            part["model_name"] = str(folder)
+            for key in ("tokenizer_kwargs", "transformer_kwargs"):
+                (part.get(key) or {}).pop("subfolder", None)
+            if is_embedder:  # The archive's weights follow.
+                part.update(load_weights=False, override_weights_file=None)
+                part.pop("reinit_modules", None)
+
+
+def _transformer_parts(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[bool, dict]]:
+    """Each stock transformer part's settings, after whether that part is an embedder."""
+    if isinstance(node, dict):
+        if node.get("type") in ("pretrained_transformer", "pretrained_transformer_mismatched"):
+            yield {"token_indexers", "tokenizer"}.isdisjoint(path), node
+        for key, child in node.items():
+            yield from _transformer_parts(child, (*path, key))
+
+
+def _hub_options(part: dict[str, Any]) -> dict[str, Any]:
+    given = {**(part.get("transformer_kwargs") or {}), **(part.get("tokenizer_kwargs") or {})}
+    where = ("revision", "subfolder", "cache_dir", "token", "local_files_only")
+    return {key: given[key] for key in where if key in given}

@@ -1,0 +1,1 @@
+"""What training adds to the data: machine-made questions and loss offsets."""

@@ -1,0 +1,1 @@
+"""Files to examples, predictions and word vectors."""

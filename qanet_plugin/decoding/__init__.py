@@ -1,1 +1,0 @@
-"""Log-probabilities -> ranked spans -> character offsets. Pure functions."""

@@ -1,0 +1,118 @@
+"""A stack of residual sublayers, run by the CPU kernels where they can be used."""
+
+import logging
+import shutil
+from collections.abc import Callable, Iterable
+from typing import Any, Optional
+
+import torch
+from allennlp.modules import Seq2SeqEncoder
+from overrides import overrides
+from torch import Tensor, nn
+from torch.nn import functional
+
+from qanet_plugin.modules.encoders.sublayers import Sublayer
+from qanet_plugin.modules.kernels import guards, library
+
+logger = logging.getLogger(__name__)
+
+
+def position_signal(length: int, width: int, device: torch.device) -> Tensor:
+    """Fixed sines and cosines of the position, (length, width)."""
+    rates = 1e-4 ** (torch.arange(0, width, 2, device=device) / width)
+    angles = torch.arange(length, device=device).unsqueeze(1) * rates
+    return torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width]
+
+
+class SublayerStack(Seq2SeqEncoder):
+    """Sublayers with stochastic depth, followed by a layer norm. The output is zero on padding.
+
+    The position signal is added before every `signal_period` sublayers. In training, sublayer l
+    of L is skipped with probability `(l / L) * (1 - last_survival)`.
+    """
+
+    def __init__(
+        self, sublayers: list[Sublayer], hidden_size: int, signal_period: int, last_survival: float
+    ) -> None:
+        super().__init__()
+        self.sublayers = nn.ModuleList(sublayers)
+        self.norm = nn.LayerNorm(hidden_size)
+        self._hidden_size = hidden_size
+        self._signal_period = signal_period
+        self._last_survival = last_survival
+
+    @overrides
+    def get_input_dim(self) -> int:
+        return self._hidden_size
+
+    @overrides
+    def get_output_dim(self) -> int:
+        return self._hidden_size
+
+    @overrides
+    def is_bidirectional(self) -> bool:
+        return False  # AllenNLP asks whether the output splits into a forward and a backward half.
+
+    def compile_sublayers(self) -> None:
+        """Run the sublayers under `torch.compile`, for any length, in place of the CPU kernels."""
+        if not shutil.which(library.compiler()):
+            logger.warning("torch.compile needs a C++ compiler, and there is none. Not compiling.")
+            return
+        sublayers: Iterable[Any] = self.sublayers
+        for sublayer in sublayers:
+            sublayer.compiled_branch = torch.compile(sublayer.branch, dynamic=True)
+
+    @overrides(check_signature=False)
+    def forward(self, inputs: Tensor, mask: Optional[Tensor] = None) -> Tensor:
+        if mask is None:
+            mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
+        mask = mask.bool().expand(inputs.shape[:2])
+        signal = position_signal(inputs.size(1), self._hidden_size, inputs.device)
+        # Under autocast, the sum that runs through the stack stays in float32.
+        signal = signal.to(
+            torch.float32 if torch.is_autocast_enabled(inputs.device.type) else inputs.dtype
+        )
+        if self._fits_kernels(inputs, mask):
+            return self._forward_packed(inputs, mask, signal)
+        outputs = self._stack(inputs, signal, lambda sublayer, x: sublayer(x, mask))
+        return outputs * mask.unsqueeze(2)
+
+    def _fits_kernels(self, inputs: Tensor, mask: Tensor) -> bool:
+        width = self._hidden_size
+        return (
+            guards.can_run(inputs)
+            and inputs.shape[2:] == (width,)
+            and guards.is_stock(self.norm, nn.LayerNorm)
+            and all(isinstance(s, Sublayer) and s.fits_kernel(width) for s in self.sublayers)
+            # Packing would close a gap in the mask, and bring words together that are apart.
+            and not (mask[:, 1:] > mask[:, :-1]).any()
+        )
+
+    def _forward_packed(self, inputs: Tensor, mask: Tensor, signal: Tensor) -> Tensor:
+        places = mask.flatten().nonzero().squeeze(1)
+        bounds = functional.pad(mask.sum(1).cumsum(0), (1, 0))
+        flat = inputs.flatten(0, 1)
+        packed = self._stack(
+            flat.index_select(0, places),
+            signal.index_select(0, places % inputs.size(1)),
+            lambda sublayer, x: sublayer.forward_packed(x, bounds),
+        )
+        return torch.zeros_like(flat).index_copy_(0, places, packed).view_as(inputs)
+
+    def _stack(
+        self, x: Tensor, signal: Tensor, apply: Callable[[Sublayer, Tensor], Tensor]
+    ) -> Tensor:
+        for index, survives in enumerate(self._survivors()):
+            if index % self._signal_period == 0:
+                x = x + signal
+            if survives:
+                x = apply(self.sublayers[index], x)  # type: ignore[arg-type]
+        return self.norm(x)
+
+    def _survivors(self) -> list[bool]:
+        count = len(self.sublayers)
+        if not self.training:
+            return [True] * count
+        # Drawn on the CPU, so that a GPU is never waited for.
+        depth = torch.arange(1, count + 1) / count
+        return (torch.rand(count) < 1 - depth * (1 - self._last_survival)).tolist()

@@ -1,0 +1,1 @@
+"""Verifiers, which may turn the reader's span into "no answer"."""

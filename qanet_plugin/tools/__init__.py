@@ -1,0 +1,1 @@
+"""An archive in; an archive, a graph or figures out."""

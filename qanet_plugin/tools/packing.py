@@ -1,0 +1,80 @@
+"""Makes an archive small. Nearly all of its size is its word vectors."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from qanet_plugin import archives
+from qanet_plugin.data.indexers import UNKNOWN, CasedWordIndexer
+from qanet_plugin.errors import InputError
+from qanet_plugin.locations import refuse_to_overwrite
+from qanet_plugin.models.span_reader import SpanReader
+from qanet_plugin.modules.embedders.word_vectors import WordVectors
+from qanet_plugin.modules.verifiers.transformer import TransformerVerifier
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+
+
+def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
+    """Copy an archive with its vectors as integers of `bits` bits, and say what it holds."""
+    if not 2 <= bits <= 8:
+        raise InputError(f"The number of bits must be from 2 to 8, not {bits}.")
+    source = archives.locate(archive)
+    refuse_to_overwrite(output, [source])
+    with archives.opened(source) as contents:
+        loaded = SpanReaderPredictor.load(contents.folder)
+        model, indexer = loaded.model, loaded.reader.token_indexers.get("tokens")
+        vectors = model.network.words.word_vectors if isinstance(model, SpanReader) else None
+        if not isinstance(vectors, WordVectors) or not isinstance(indexer, CasedWordIndexer):
+            raise InputError(
+                f"{source}: only a span_reader with word_vectors and cased_word can be packed."
+            )
+        assert isinstance(model, SpanReader)
+        known = model.vocab.get_token_to_index_vocabulary(indexer.namespace)
+        kept = _words_that_matter(known, vectors.weight)
+        codes, basis = _quantize(
+            vectors.weight[[known[word] for word in kept]], _directions_read(model, vectors), bits
+        )
+
+        weights = model.state_dict()
+        name = next(name for name, module in model.named_modules() if module is vectors)
+        del weights[f"{name}.weight"]
+        weights.update({f"{name}.codes": codes, f"{name}.basis": basis})
+        contents.set_weights(weights)
+        contents.set_words(indexer.namespace, kept)
+        contents.save(output, compression=9)
+    return {
+        "word_vectors": len(kept) - 2,
+        "dimensions": len(basis),
+        "mebibytes": Path(output).stat().st_size / 2**20,
+    }
+
+
+def _words_that_matter(known: dict[str, int], vectors: Tensor) -> list[str]:
+    """Padding, the unknown word, and each word whose fallback has another vector."""
+    fallbacks = [
+        UNKNOWN if word == word.lower() else known.get(word.lower(), UNKNOWN) for word in known
+    ]
+    differs = (vectors != vectors[fallbacks]).any(1).tolist()
+    return [word for word, row in known.items() if row <= UNKNOWN or differs[row]]
+
+
+def _directions_read(model: SpanReader, vectors: WordVectors) -> Tensor:
+    """Orthonormal rows that span all that the model can see of a word vector."""
+    words, width = model.network.words, vectors.get_output_dim()
+    if not words.project_first or isinstance(model.verifier, TransformerVerifier):
+        return torch.eye(width)
+    # AllenNLP concatenates the embeddings in the order of their names.
+    embedders = sorted(words.embedder.named_children())
+    before = embedders[: [embedder for _, embedder in embedders].index(vectors)]
+    first = sum(embedder.get_output_dim() for _, embedder in before)  # type: ignore[operator]
+    projection = words.projection.weight[:, first : first + width].detach()
+    return torch.linalg.svd(projection, full_matrices=False).Vh
+
+
+def _quantize(vectors: Tensor, directions: Tensor, bits: int) -> tuple[Tensor, Tensor]:
+    """Whole-number codes and a basis, whose product is close to the vectors in those directions."""
+    coordinates = vectors @ directions.T
+    steps = coordinates.abs().amax(0).clamp(min=1e-12) / (2 ** (bits - 1) - 1)
+    # The codes take a byte each, and gzip removes the unused bits.
+    return (coordinates / steps).round().to(torch.int8), directions * steps.unsqueeze(1)

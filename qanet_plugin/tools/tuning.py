@@ -1,0 +1,124 @@
+"""Writes new archives whose threshold is fitted to labelled data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from allennlp.common import Params
+from allennlp.data import Vocabulary
+from allennlp.models import Model
+
+from qanet_plugin import archives
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.locations import refuse_to_overwrite
+from qanet_plugin.metrics.answer_scores import Outcome, outcome
+from qanet_plugin.metrics.squad_v2 import summarize
+from qanet_plugin.metrics.thresholds import best_threshold, threshold_for_precision
+from qanet_plugin.metrics.uncertainty import calibration, fit_calibration
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_reader.text.examples import Example
+
+
+def tune(
+    archive: str,
+    data: str,
+    output: str,
+    *,
+    precision: float | None = None,
+    calibrate: bool = False,
+    cuda_device: int = -1,
+) -> dict[str, float]:
+    """Copy an archive with a new threshold, and return its metrics on the data."""
+    source = archives.locate(archive)
+    refuse_to_overwrite(output, [str(source), data])
+    examples = read_examples(data)
+    with archives.opened(source) as contents:
+        return _fit_and_write(contents, examples, output, cuda_device, precision, calibrate)
+
+
+def build_ensemble(
+    members: Sequence[str], data: str, output: str, *, cuda_device: int = -1
+) -> dict[str, float]:
+    """Write one archive that averages the others, and return its metrics on the data."""
+    sources = [str(archives.locate(archive)) for archive in members]
+    refuse_to_overwrite(output, [*sources, data])
+    examples = read_examples(data)
+    with archives.empty() as contents:
+        files = {str(index): {"pretrained_file": path} for index, path in enumerate(sources)}
+        model = Model.from_params(
+            Params({"type": "reader_ensemble", "members": files}),
+            vocab=Vocabulary(),
+            serialization_dir=str(contents.folder),
+        )
+        # The first member says how to cut windows and batches. Each member indexes them itself.
+        first = contents.member("0")
+        kept = ("reader", "loader", "evaluation")
+        config = {key: value for key, value in first.config().items() if key.endswith(kept)}
+        for key in ("dataset_reader", "validation_dataset_reader"):
+            config.get(key, {}).pop("token_indexers", None)
+        config["model"] = {
+            "type": "reader_ensemble",
+            "members": {name: {} for name in files},
+            "max_answer_length": model.max_answer_length,
+        }
+        contents.set_config(config)
+        contents.add_transformers(first)
+        contents.set_vocabulary(model.vocab)
+        contents.set_weights(model.state_dict())
+        return _fit_and_write(contents, examples, output, cuda_device)
+
+
+def _always_answering(
+    predictor: SpanReaderPredictor, examples: list[Example]
+) -> tuple[list[str], list[Outcome]]:
+    found = predictor.answer_all([replace(example, always_answer=True) for example in examples])
+    outcomes = [
+        outcome(p.answer, e.gold_texts, p.answer, p.no_answer_probability)
+        for e, p in zip(examples, found, strict=True)
+    ]
+    return [prediction.answer for prediction in found], outcomes
+
+
+def _fit_and_write(
+    contents: archives.Contents,
+    examples: list[Example],
+    output: str,
+    cuda_device: int,
+    precision: float | None = None,
+    calibrate: bool = False,
+) -> dict[str, float]:
+    archive = contents.load(cuda_device)
+    predictor = SpanReaderPredictor(archive.model, archive.validation_dataset_reader)
+    config = contents.config()
+    settings = config["model"]
+    if calibrate:
+        predictor.model.calibration = (1.0, 0.0)
+        fitted = fit_calibration(_always_answering(predictor, examples)[1])
+        predictor.model.calibration = settings["calibration"] = fitted
+    spans, outcomes = _always_answering(predictor, examples)
+    if precision is None:
+        threshold = best_threshold(outcomes)[1]
+    else:
+        threshold = threshold_for_precision(outcomes, precision)
+
+    # The stored weights are changed, and not the model's, so that packed vectors stay packed.
+    weights = contents.weights()
+    weights["tuned_threshold"].fill_(threshold)
+    contents.set_weights(weights)
+    for override in ("threshold", "always_answer"):  # Either would hide the new threshold.
+        settings.pop(override, None)
+    contents.set_config(config)
+    contents.save(output)
+
+    probabilities = [item.no_answer_probability or 0.0 for item in outcomes]
+    decided = [
+        outcome(span if p <= threshold else "", example.gold_texts, span, p)
+        for example, span, p in zip(examples, spans, probabilities, strict=True)
+    ]
+    given = [item.f1 * item.has_answer for item in decided if item.answered]
+    return {
+        "threshold": threshold,
+        "answered": len(given),
+        "precision": 100 * sum(given) / max(1, len(given)),
+        "calibration_error": float(calibration(outcomes)[1]),
+        **summarize(decided),
+    }

@@ -1,0 +1,1 @@
+"""What reading needs besides the network. It never imports torch, AllenNLP or spaCy."""

@@ -1,0 +1,1 @@
+"""Log-probabilities -> ranked spans -> character offsets, in NumPy."""

@@ -1,0 +1,1 @@
+"""Requests, words and windows."""

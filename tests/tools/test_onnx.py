@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from qanet_plugin import InputError, Reader
+from qanet_plugin.data.formats.squad import read_examples
+from tests.support import FIXTURES, TINY_ARCHIVE, TRAIN, URANUS, read_lines
+
+pytest.importorskip("onnxruntime")
+
+PAIRS = [(example.question, example.contexts[0]) for example in read_examples(TRAIN)]
+
+
+@pytest.mark.parametrize("name", ["qanet", "qanet_no_char", "qanet_small", "bidaf_char"])
+def test_the_graph_gives_pytorchs_result_for_any_batch_size_and_length(
+    name, trained, tmp_path, allennlp
+):
+    allennlp("export-onnx", trained(name), tmp_path / "model.onnx")
+    plain, exported = (
+        Reader.load(trained(name)),
+        Reader.load(trained(name), onnx=tmp_path / "model.onnx"),
+    )
+    for pairs in (PAIRS, PAIRS[:1], [("Why", "x")], [("Who?", URANUS * 12)]):
+        for found, expected in zip(
+            exported.answer_batch(pairs), plain.answer_batch(pairs), strict=True
+        ):
+            assert found.no_answer_probability == pytest.approx(
+                expected.no_answer_probability, abs=1e-4
+            )
+            assert found.candidates[0].score == pytest.approx(
+                expected.candidates[0].score, rel=1e-3
+            )
+
+
+def test_predict_runs_an_int8_graph(tmp_path, allennlp):
+    allennlp("export-onnx", TINY_ARCHIVE, tmp_path / "model.onnx", "--int8")
+    setting = json.dumps({"onnx": str(tmp_path / "model.onnx")})
+    files = (TINY_ARCHIVE, FIXTURES / "questions.jsonl", "--output-file", tmp_path / "out")
+    allennlp("predict", *files, "--predictor-args", setting)
+    assert [line["answer"] for line in read_lines(tmp_path / "out")] == ["1781", ""]
+
+
+def test_a_graph_of_another_archive_is_refused(trained, tmp_path, allennlp):
+    allennlp("export-onnx", TINY_ARCHIVE, tmp_path / "model.onnx")
+    with pytest.raises(InputError, match="not exported from this archive"):
+        Reader.load(trained("qanet"), onnx=tmp_path / "model.onnx")
+
+
+def test_a_transformer_verifier_is_refused_and_not_left_out(trained, tmp_path, allennlp):
+    with pytest.raises(SystemExit, match="without a transformer verifier"):
+        allennlp("export-onnx", trained("qanet_verifier"), tmp_path / "model.onnx")
