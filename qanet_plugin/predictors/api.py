@@ -20,6 +20,11 @@ class Reader:
     def __init__(self, predictor: SpanReaderPredictor) -> None:
         self._predictor = predictor
 
+    @property
+    def predictor(self) -> SpanReaderPredictor:
+        """The AllenNLP predictor behind it, for Interpret."""
+        return self._predictor
+
     @classmethod
     def load(
         cls,
