@@ -16,6 +16,10 @@ class _AllenNlpFinder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "ModuleSpec | None":
+        if name == "allennlp":
+            from qanet_bootstrap.home import provide_home
+
+            provide_home()
         if not name.startswith("allennlp."):
             return None
         from qanet_bootstrap.repairs import repaired_spec

@@ -1,6 +1,7 @@
 """Unpacks model archives in place of AllenNLP's unfiltered `tarfile.extractall`."""
 
 import gzip
+import os
 import shutil
 import tarfile
 import tempfile
@@ -32,12 +33,28 @@ def extracted_archive(resolved_archive_file: str | PathLike, cleanup: bool = Tru
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def size_limit(path: str | PathLike) -> int:
+    """The most bytes that an archive may unpack to. Weights shrink to a tenth at the very best."""
+    return max(2**30, 100 * os.path.getsize(path))
+
+
 def _extract(path: str | PathLike, folder: str) -> None:
+    limit, total = size_limit(path), 0
+
+    def count(size: int) -> None:
+        nonlocal total
+        if (total := total + size) > limit:
+            raise ArchiveError(f"{path}: this archive unpacks to over {limit:,} bytes, the limit.")
+
+    def checked(member: tarfile.TarInfo, target: str) -> tarfile.TarInfo:
+        count(member.size)
+        return tarfile.data_filter(member, target)
+
     try:
         with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
-            archive.extractall(folder, filter="data")
-            while stream.read(1 << 20):  # gzip checks its checksum only at the very end.
-                pass
+            archive.extractall(folder, filter=checked)
+            while rest := stream.read(1 << 20):  # gzip checks its checksum only at the very end.
+                count(len(rest))
     except tarfile.FilterError as error:
         raise ArchiveError(f"{path}: this archive is unsafe to unpack: {error}.") from None
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:

@@ -4,29 +4,34 @@ import glob
 import hashlib
 import json
 import logging
+import pickle
 import shutil
 import tarfile
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Optional
 
 import torch
 from allennlp.common import Params
 from allennlp.common.checks import ConfigurationError, check_for_gpu
-from allennlp.common.meta import META_NAME
+from allennlp.common.meta import META_NAME, Meta
 from allennlp.data import Vocabulary
+from allennlp.data.vocabulary import NAMESPACE_PADDING_FILE
 from allennlp.models import Model, archival
 from allennlp.models.archival import CONFIG_NAME, Archive
 from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer
 
+from qanet_bootstrap.archives import ArchiveError, size_limit
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import SHIPPED_MODEL, PathOrStr, local_path
-from qanet_plugin.storage import atomic_write
+from qanet_plugin.storage import atomic_write, save_tensors
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +41,11 @@ SHIPPED = {"qanet-small": SHIPPED_MODEL}
 _ARCHIVE, _MANIFEST, _VOCABULARY = "model.tar.gz", "qanet.json", "vocabulary"
 _WEIGHTS, _BEST_WEIGHTS = "weights.th", "best.th"
 _MEMBERS, _BASE, _TRANSFORMERS = "members", "base_model.json", "transformers"
+_OTHER_FILES = (CONFIG_NAME, META_NAME, _VOCABULARY, _MANIFEST, _MEMBERS, _BASE, _TRANSFORMERS)
+
+
+class _UnsafeWeights(ArchiveError, pickle.UnpicklingError):
+    """PyTorch's own error advises switching its protection off."""
 
 
 def locate(location: PathOrStr) -> Path:
@@ -59,7 +69,43 @@ def load(
     location: PathOrStr, cuda_device: int = -1, overrides: Optional[dict[str, Any]] = None
 ) -> Archive:
     check_for_gpu(cuda_device)
-    return archival.load_archive(locate(location), cuda_device, overrides or "")
+    with blaming(location):
+        return archival.load_archive(locate(location), cuda_device, overrides or "")
+
+
+@contextmanager
+def blaming(location: PathOrStr) -> Iterator[None]:
+    """If the block fails and one of the archive's files is broken, that is the error."""
+    try:
+        yield
+    except (ArchiveError, BrokenPipeError, InputError):
+        raise
+    except pickle.UnpicklingError:
+        raise _UnsafeWeights(
+            f"{location}: {_WEIGHTS} is broken, or holds more than tensors. It is not loaded."
+        ) from None
+    except Exception as error:
+        if "state_dict" in str(error) or "Error loading state dict" in str(error):
+            detail = " ".join(str(error).split())[:300]
+            raise _broken(
+                location, f"{_WEIGHTS} does not fit its config and vocabulary", detail
+            ) from None
+        with opened(location):  # It checks each file.
+            pass
+        raise
+
+
+def _broken(location: PathOrStr, fault: str, detail: object) -> ArchiveError:
+    return ArchiveError(f"{location}: {fault} ({detail}). Copy or download the model again.")
+
+
+def files_of(location: PathOrStr) -> list[Path]:
+    """The files that a model is read from."""
+    if not (found := locate(location)).is_dir() and not Path(location).is_dir():
+        return [found]
+    folder = found if found.is_dir() else found.parent
+    parts = [folder / name for name in (_ARCHIVE, _WEIGHTS, _BEST_WEIGHTS, *_OTHER_FILES)]
+    return [*parts, *(file for part in parts for file in part.rglob("*"))]
 
 
 @dataclass(frozen=True)
@@ -84,7 +130,7 @@ class Contents:
         return torch.load(self.folder / _WEIGHTS, map_location="cpu", weights_only=True)
 
     def set_weights(self, weights: dict[str, Tensor]) -> None:
-        torch.save(weights, self.folder / _WEIGHTS)
+        save_tensors(weights, self.folder / _WEIGHTS)
 
     def vocabulary(self) -> Vocabulary:
         return Vocabulary.from_files(self.folder / _VOCABULARY)
@@ -117,6 +163,35 @@ class Contents:
             partial.write_text(json.dumps(settings))
         self.add_transformers(other)
 
+    def check(self, location: PathOrStr) -> None:
+        """Raise an error that names the first file that cannot be read."""
+        weights, meta = Path(archival.get_weights_path(self.folder)), self.folder / META_NAME
+        words = self.folder / _VOCABULARY
+        checks: dict[str, Callable[[], object]] = {
+            CONFIG_NAME: lambda: self.config()["model"],
+            _MANIFEST: lambda: int(self.format()),
+            META_NAME: lambda: meta.exists() and Meta.from_path(meta),
+            _BASE: self.base_settings,
+            _VOCABULARY: lambda: [
+                path.read_text("utf-8")
+                for path in (words / NAMESPACE_PADDING_FILE, *words.glob("*.txt"))
+            ],
+            _WEIGHTS: lambda: zipfile.ZipFile(weights).close(),
+        }
+        for name, check in checks.items():
+            try:
+                check()
+            except (
+                OSError,
+                ValueError,
+                KeyError,
+                TypeError,
+                RecursionError,
+                zipfile.BadZipFile,
+            ) as error:
+                cause = getattr(error, "strerror", None) or error
+                raise _broken(location, f"{name} is missing or broken", cause) from None
+
     def load(self, cuda_device: int = -1) -> Archive:
         return load(self.folder, cuda_device)
 
@@ -143,8 +218,9 @@ class Contents:
     def _gather(self, run: Path, weights: PathOrStr, more: Iterable[str] = ()) -> None:
         """Copy from a run's folder, and add what its transformers need besides their weights."""
         shutil.copy(run / weights, self.folder / _WEIGHTS)
-        own = (CONFIG_NAME, META_NAME, _VOCABULARY, _MANIFEST, _MEMBERS, _BASE, _TRANSFORMERS)
-        for name in {n for pattern in (*own, *more) for n in glob.glob(pattern, root_dir=run)}:
+        for name in {
+            n for pattern in (*_OTHER_FILES, *more) for n in glob.glob(pattern, root_dir=run)
+        }:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             if (run / name).is_dir():
                 shutil.copytree(run / name, self.folder / name, dirs_exist_ok=True)
@@ -168,12 +244,14 @@ def opened(location: PathOrStr) -> Iterator[Contents]:
     """A temporary copy of an archive's files, which may be changed and saved."""
     found = locate(location)
     if found.is_dir():
+        Contents(found).check(location)
         with empty() as contents:
             more = Contents(found).config().get("include_in_archive") or ()
             contents._gather(found, Path(archival.get_weights_path(found)).name, more)
             yield contents
     else:
         with archival.extracted_archive(found) as folder:
+            Contents(Path(folder)).check(location)
             yield Contents(Path(folder))
 
 
@@ -199,14 +277,30 @@ def archive_run(
 def stored_config(path: Path) -> Optional[dict[str, Any]]:
     """The config in an archive or a folder, without unpacking the rest. None if it is not there."""
     try:
-        if path.is_dir():
-            return Contents(path).config()
-        with tarfile.open(path, "r|gz") as tar:
-            entry = next(entry for entry in tar if Path(entry.name) == Path(CONFIG_NAME))
-            file = tar.extractfile(entry)
-            return json.load(file) if file else None
-    except (OSError, EOFError, ValueError, StopIteration, tarfile.TarError, zlib.error):
+        config = (
+            Contents(path).config() if path.is_dir() else json.loads(_read_entry(path, CONFIG_NAME))
+        )
+        return config if isinstance(config, dict) else None
+    except (OSError, EOFError, ValueError, RecursionError, tarfile.TarError, zlib.error):
         return None
+
+
+@cache
+def english_words() -> frozenset[str]:
+    """The vocabulary of `qanet-small`, which never changes: 122,000 words, most in lower case."""
+    return frozenset(
+        _read_entry(SHIPPED["qanet-small"], f"{_VOCABULARY}/tokens.txt").decode().split()
+    )
+
+
+def _read_entry(archive: Path, name: str) -> bytes:
+    with tarfile.open(archive, "r|gz") as tar:
+        for entry in tar:
+            if entry.size > size_limit(archive):
+                break
+            if Path(entry.name) == Path(name) and (file := tar.extractfile(entry)):
+                return file.read()
+    raise FileNotFoundError(name)
 
 
 def is_ours(config: Optional[dict[str, Any]]) -> bool:

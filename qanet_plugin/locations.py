@@ -8,6 +8,7 @@ from pathlib import Path
 from allennlp.common.file_utils import cached_path
 
 from qanet_plugin.errors import InputError
+from qanet_plugin.storage import is_stream
 
 PathOrStr = str | os.PathLike
 
@@ -49,9 +50,23 @@ def local_path(location: PathOrStr) -> Path:
     raise InputError(f"{name}: no such file.{advice}")
 
 
-def refuse_to_overwrite(output: PathOrStr | None, inputs: Iterable[PathOrStr | None]) -> None:
-    names = [expand(name) for name in inputs if name]
-    if output and os.path.isfile(output):
-        candidates = [Path(name + suffix) for name in names for suffix in ("", ".gz")]
-        if any(path.exists() and path.samefile(output) for path in candidates):
+def existing(locations: Iterable[PathOrStr | None]) -> list[Path]:
+    """The local files that these name. Standard input counts if it is a file."""
+    names = [expand(name) for name in locations if name]
+    names = ["/dev/stdin" if name == "-" else name for name in names]
+    return [
+        path for name in names for end in ("", ".gz") if os.path.exists(path := Path(name + end))
+    ]
+
+
+def refuse_to_overwrite(
+    outputs: Iterable[PathOrStr | None], inputs: Iterable[PathOrStr | None]
+) -> None:
+    """No output may be an input or another output, by any name or link."""
+    read, written = existing(inputs), set()
+    for output in filter(None, outputs):
+        if os.path.isfile(output) and any(path.samefile(output) for path in read):
             raise InputError(f"{output}: this is one of the inputs. Name another output file.")
+        if (real := os.path.realpath(output)) in written and not is_stream(output):
+            raise InputError(f"{output}: two outputs have this name. Give each its own.")
+        written.add(real)

@@ -21,6 +21,7 @@ from qanet_reader.text.examples import Answer, Example
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
 TRAIN, DEV = FIXTURES / "train-v2.0.json", FIXTURES / "dev-v2.0.json"
+INPUTS = FIXTURES / "inputs"
 TINY_ARCHIVE = FIXTURES / "archives" / "qanet.tar.gz"
 ALLENNLP = str(Path(sys.executable).with_name("allennlp"))
 CPU = torch.device("cpu")

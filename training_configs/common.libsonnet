@@ -8,6 +8,7 @@
     vectors:: { type: 'word_vectors', embedding_dim: 300, pretrained_file: '$WORD_VECTORS' },
     reader:: {
       type: 'squad_v2',
+      text_version: 2,
       token_indexers: {
         tokens: { type: 'cased_word' },
         [if config.characters != null then 'token_characters']: { type: 'first_characters' },

@@ -7,7 +7,8 @@ from pathlib import Path
 from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
-from qanet_plugin.commands.base import ModelCommand, add_device_argument
+from qanet_plugin import archives
+from qanet_plugin.commands.base import ModelCommand, add_device_argument, say_written
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import refuse_to_overwrite
@@ -122,7 +123,7 @@ class ExportOnnx(ModelCommand):
 
     @overrides
     def run(self, args: argparse.Namespace) -> None:
-        refuse_to_overwrite(args.output, [args.archive])
+        refuse_to_overwrite([args.output], archives.files_of(args.archive))
         loaded = SpanReaderPredictor.load(args.archive)
         onnx.export(loaded.model, loaded.reader, args.output, int8=args.int8)
-        print(f"Wrote {args.output}")
+        say_written(args.output)

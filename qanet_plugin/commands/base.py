@@ -1,6 +1,7 @@
 """What the subcommands share."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -8,27 +9,33 @@ from collections.abc import Callable
 from functools import partial
 
 from allennlp.commands.subcommand import Subcommand
+from allennlp.common.checks import ConfigurationError
 from overrides import overrides
 
-from qanet_bootstrap.archives import ArchiveError
-from qanet_plugin.errors import DivergedError, InputError
+from qanet_plugin.errors import DivergedError
+from qanet_plugin.storage import is_stream
 
 
 def report_errors(run: Callable[[argparse.Namespace], object], args: argparse.Namespace) -> None:
     """Run a command. An error that the user can correct ends it with one line, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run(args)
-    except (
-        InputError,
-        ArchiveError,
-        DivergedError,
-        FileNotFoundError,
-        IsADirectoryError,
-        PermissionError,
-    ) as error:
+        sys.stdout.flush()
+    except (ConfigurationError, DivergedError, OSError) as error:
         if os.environ.get("ALLENNLP_DEBUG"):
             raise
-        sys.exit(f"allennlp: error: {error}")
+        try:
+            sys.stdout.flush()
+        except OSError:  # Or Python would try again as it exits, and report that too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(f"allennlp: error: {' '.join(str(error).splitlines())}")
+
+
+def say_written(output: str | os.PathLike) -> None:
+    if not is_stream(output):
+        print(f"Wrote {output}")
 
 
 class Command(Subcommand):

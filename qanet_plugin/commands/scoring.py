@@ -7,7 +7,8 @@ from pathlib import Path
 from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
-from qanet_plugin.commands.base import Command
+from qanet_plugin.commands.base import Command, say_written
+from qanet_plugin.data.formats.predictions import official_files
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.metrics.squad_v2 import summarize
@@ -15,7 +16,7 @@ from qanet_plugin.reports.page import render
 from qanet_plugin.reports.systems import System
 from qanet_plugin.storage import atomic_write
 
-_PREDICTIONS = "the output of `allennlp predict`, or an official {id: answer} file"
+_PREDICTIONS = "the output of `allennlp predict`, prediction_text records or an {id: answer} file"
 
 
 @Subcommand.register("squad-score")
@@ -30,7 +31,7 @@ class SquadScore(Command):
             "--export",
             type=Path,
             metavar="DIR",
-            help="also write the official script's input files",
+            help="also write the official script's input files, and CS224N's CSV",
         )
 
     @overrides
@@ -38,14 +39,13 @@ class SquadScore(Command):
         examples = read_examples(args.data)
         system = System.read(args.predictions, examples)
         if args.export:
-            by_id = {e.id: p for e, p in zip(examples, system.predictions, strict=True)}
-            files: dict[str, dict] = {"predictions.json": {k: p.answer for k, p in by_id.items()}}
-            if system.has_probabilities:
-                files["na_prob.json"] = {k: p.no_answer_probability for k, p in by_id.items()}
+            files = official_files(examples, system.predictions, system.has_probabilities)
+            refuse_to_overwrite(
+                [args.export / name for name in files], [args.data, args.predictions]
+            )
             for name, content in files.items():
-                refuse_to_overwrite(args.export / name, [args.data, args.predictions])
                 with atomic_write(args.export / name) as path:
-                    path.write_text(json.dumps(content))
+                    path.write_bytes(content.encode(errors="replace"))
         print(json.dumps(summarize(system.outcomes), indent=2))
 
 
@@ -62,7 +62,7 @@ class SquadReport(Command):
 
     @overrides
     def run(self, args: argparse.Namespace) -> None:
-        refuse_to_overwrite(args.output_file, [args.data, args.predictions, args.baseline])
+        refuse_to_overwrite([args.output_file], [args.data, args.predictions, args.baseline])
         examples = read_examples(args.data)
         baseline = System.read(args.baseline, examples) if args.baseline else None
         page = render(
@@ -70,4 +70,4 @@ class SquadReport(Command):
         )
         with atomic_write(args.output_file) as path:
             path.write_text(page, encoding="utf-8", errors="replace")
-        print(f"Wrote {args.output_file}")
+        say_written(args.output_file)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,6 +21,9 @@ from qanet_plugin.data.tensors import (
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import Window
 
+if TYPE_CHECKING:
+    from qanet_plugin.data.windower import Windower
+
 
 @dataclass(frozen=True, repr=False)
 class QuestionBatch:
@@ -30,7 +33,7 @@ class QuestionBatch:
     windows: Sequence[Window]
     corpus: Corpus
     indexers: dict[str, TokenIndexer]
-    tokenizer_settings: object = None
+    windower: "Windower"
     fields: Mapping[str, Any] = field(default_factory=dict)  # See `WindowTensors.fields`.
     # The tensors that a loader has made. Without them, they are made when they are asked for.
     given_inputs: WindowTensors | None = None

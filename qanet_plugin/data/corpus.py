@@ -33,7 +33,8 @@ def sentinel_token() -> Token:
 class Corpus:
     """The distinct texts of some questions. `corpus[text]` gives a text's tokens.
 
-    A `tokenizer` gives the placed tokens of a text, or of any other key. Only ours are `cached`.
+    A `tokenizer` gives the placed tokens of a text, or of any other key. Without one, the
+    tokens are ours, of the text as it is or made `clean`, and may be `cached` on disk.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Corpus:
         *,
         tokenizer: Callable[[Any], Sequence[Token]] | None = None,
         cached: bool = False,
+        clean: bool = False,
     ) -> None:
         distinct = list(dict.fromkeys(texts))
         self._tagged: list[tuple] | None = None  # For each form: its word, and then its tags.
@@ -53,7 +55,7 @@ class Corpus:
             ids = np.concatenate([[0, 1], _numbered(spellings) + len(_RESERVED)]).astype(np.int32)
             self._ids = ids[arrays["ids"]]
         else:
-            arrays = _cached_arrays(distinct) if cached else _tokenize(distinct)
+            arrays = (_cached_arrays if cached else _tokenize)(distinct, clean)
             self.words = arrays["words"].tobytes().decode().split("\n")
             self._ids = arrays["ids"]
         self._numbers = {text: number for number, text in enumerate(distinct)}
@@ -132,14 +134,16 @@ def _numbered_tokens(
     }
 
 
-def _tokenize(texts: list[str]) -> dict[str, np.ndarray]:
-    words, arrays = _numbered_tokens(map(tokens.tokenize, texts))
+def _tokenize(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
+    words, arrays = _numbered_tokens(
+        map(tokens.tokenize_cleaned if clean else tokens.tokenize, texts)
+    )
     joined = "\n".join([*_RESERVED, *words]).encode()
     return {"words": np.frombuffer(joined, dtype=np.uint8), **arrays}
 
 
-def _cached_arrays(texts: list[str]) -> dict[str, np.ndarray]:
-    key = hashlib.sha256(tokens.FINGERPRINT.encode())
+def _cached_arrays(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
+    key = hashlib.sha256(f"{tokens.FINGERPRINT} {clean}".encode())
     for text in texts:
         key.update(f"{len(text)} {text}".encode(errors="surrogatepass"))
     path = cache_directory() / f"tokens-{key.hexdigest()[:32]}.npz"
@@ -148,7 +152,7 @@ def _cached_arrays(texts: list[str]) -> dict[str, np.ndarray]:
             return {name: stored[name] for name in ("words", "ids", "offsets", "bounds")}
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         logger.info("Tokenising %d texts into %s", len(texts), path)
-    arrays = _tokenize(texts)
+    arrays = _tokenize(texts, clean)
     try:
         with atomic_write(path) as partial, partial.open("wb") as output:
             np.savez(output, allow_pickle=False, **arrays)

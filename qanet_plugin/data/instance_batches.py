@@ -45,18 +45,20 @@ def batch_of_fields(
     windows, rows = [], []
     for row, source in enumerate(sources):
         texts = corpus[row], corpus[len(sources) + row]
-        for window in source.windower.cut(source.example, source.context_index, *texts):
+        for window in source.windower.cut(
+            source.example, source.context_index, *texts, source.question_truncated
+        ):
             windows.append(window._replace(no_answer_offset=source.no_answer_offset))
             rows.append(row)
 
     examples = list({id(source.example): source.example for source in sources}.values())
-    indexers, settings = sources[0].indexers or {}, sources[0].windower.tokenizer_settings
+    indexers, windower = sources[0].indexers or {}, sources[0].windower
     added = select_rows({k: v for k, v in fields.items() if k not in _OWN_FIELDS}, rows)
     if not windows:
-        return QuestionBatch(examples, windows, corpus, indexers, settings, added)
+        return QuestionBatch(examples, windows, corpus, indexers, windower, added)
     width = max(len(source.passage) for source in sources)
     added = map_tensors(added, lambda field: _along_windows(field, windows, width))
-    batch = QuestionBatch(examples, windows, corpus, indexers, settings, added)
+    batch = QuestionBatch(examples, windows, corpus, indexers, windower, added)
     if len(set(rows)) < len(rows):
         return batch
 

@@ -23,6 +23,7 @@ class Source:
     windower: Windower
     context_index: int = 0
     no_answer_offset: float = 0.0
+    question_truncated: bool = False
     # What the instance's fields held when they were last given their indexers.
     question: Sequence[Token] = ()
     passage: Sequence[Token] = ()
@@ -97,5 +98,6 @@ def as_example(window: Window) -> Example:
         window.example,
         contexts=(context[shift : offsets[-1][1]],),
         answers=answers(window.label),
+        aliases=(),
         plausible_answers=answers(window.plausible),
     )

@@ -17,7 +17,9 @@ def with_sound_labels(
         stated = example.answers or ()
         found = [locate(answer, example.contexts[0]) for answer in stated]
         fault = None
-        if None in found:
+        if not all(answer.text for answer in stated):
+            fault = "the answer's text is empty"
+        elif None in found:
             text = json.dumps(stated[found.index(None)].text, ensure_ascii=False)
             fault = f"the answer {text} is not in its context"
         elif example.is_impossible == bool(stated):
@@ -41,6 +43,8 @@ def offset_faults(examples: Iterable[Example]) -> Iterator[str]:
     """What is wrong with each faulty answer, for questions that are scored all the same."""
     for example in examples:
         for answer in example.answers or ():
+            if not answer.text:
+                continue  # Counted as it was read.
             if (found := locate(answer, example.contexts[0])) is None:
                 yield "answers not in their context, scored all the same"
             elif found != answer:

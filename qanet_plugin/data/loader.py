@@ -119,7 +119,10 @@ class SquadV2Loader(DataLoader):
     @overrides
     def iter_instances(self) -> Iterator[Instance]:
         """One instance that stands for all the text, which is what a vocabulary is made from."""
-        yield Instance({"words": _CountedWords(self._everything.corpus, self._windower.indexers)})
+        corpus, learning = self._everything.corpus, self._windower.for_learning()
+        if learning.raw != self._windower.raw:
+            corpus = learning.whole(self._everything.examples).corpus
+        yield Instance({"words": _CountedWords(corpus, self._windower.indexers)})
 
     @overrides
     def index_with(self, vocab: Vocabulary) -> None:

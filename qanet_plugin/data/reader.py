@@ -52,6 +52,7 @@ class SquadV2Reader(DatasetReader):
         tokenizer: Optional[Tokenizer] = None,
         token_indexers: Optional[dict[str, TokenIndexer]] = None,
         training: bool = False,
+        text_version: int = 1,
         window_size: int = 200,
         window_overlap: int = 50,
         negative_windows: int = 2,
@@ -74,9 +75,13 @@ class SquadV2Reader(DatasetReader):
             raise InputError(
                 f'squad_v2: on_bad_answer is "error" or "skip", not "{on_bad_answer}".'
             )
+        if text_version not in (1, 2):
+            raise InputError(f"squad_v2: text_version is 1 or 2, not {text_version}.")
+        if max_question_length < 1:
+            raise InputError("squad_v2: max_question_length must be at least 1.")
         self.token_indexers = token_indexers or {"tokens": CasedWordIndexer()}
         self.training = training
-        self._cutting = (window_size, window_overlap, max_question_length)
+        self._cutting = (window_size, window_overlap, max_question_length, text_version)
         self._tokenizer = tokenizer or SquadV2Tokenizer()
         self._tokenizer_settings: object = None
         self._last_passage: tuple[str | None, list[Token]] = (None, [])
@@ -103,7 +108,8 @@ class SquadV2Reader(DatasetReader):
     @property
     def windower(self) -> Windower:
         settings = self._tokenizer_settings
-        return Windower(self._tokenizer, settings, self.token_indexers, *self._cutting)
+        windower = Windower(self._tokenizer, settings, self.token_indexers, *self._cutting)
+        return windower.for_learning() if self.training else windower
 
     @property
     def makes_own_instances(self) -> bool:
@@ -163,15 +169,16 @@ class SquadV2Reader(DatasetReader):
 
     def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionSet:
         windower, chooser = self.windower, random.Random(self._seed)
-        corpus = windower.corpus(examples, cached=True)
+        questions = windower.questions(examples)
+        corpus = windower.corpus(examples, questions, cached=True)
         kept, windows = [], []
-        for example in examples:
-            question, passage = corpus[example.question].ids, corpus[example.contexts[0]].ids
-            own = list(windower.windows(example, corpus, training=True))
+        for example, asked in zip(examples, questions, strict=True):
+            question, passage = corpus[asked], corpus[example.contexts[0]].ids
+            own = list(windower.windows(example, question, corpus, training=True))
             answering = [window for window in own if window.label > NO_ANSWER]
             if not own:
                 counts["questions skipped for an empty question or context"] += 1
-            elif len(question) > windower.max_question_length:
+            elif len(question.ids) > windower.max_question_length:
                 counts["questions skipped for max_question_length"] += 1
             elif len(passage) > (self._max_passage_length or len(passage)):
                 counts["questions skipped for max_passage_length"] += 1
@@ -206,10 +213,11 @@ class SquadV2Reader(DatasetReader):
         if context != last:  # Questions about one passage follow each other, and share its tokens.
             passage = [sentinel_token(), *windower.tokens(context)]
             self._last_passage = (context, passage)
-        asked = windower.tokens(question)[: windower.max_question_length]
-        return make_instance(
-            Source(Example(None, question, (context,)), windower), asked, passage[:]
-        )
+        example = Example(None, question, (context,))
+        asked = windower.tokens(windower.questions([example])[0])
+        first = windower.first_read(asked)
+        source = Source(example, windower, question_truncated=first > 0)
+        return make_instance(source, asked[first:], passage[:])
 
     @overrides
     def apply_token_indexers(self, instance: Instance) -> None:

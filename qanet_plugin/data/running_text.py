@@ -22,8 +22,8 @@ from qanet_plugin.locations import PathOrStr, expand
 class RunningTextReader(DatasetReader):
     """Cuts text into pieces of `length` words.
 
-    A `.json` or `.jsonl` file is read as SQuAD data, each passage followed by its questions. Any
-    other file is plain text.
+    A JSON, CSV, TSV or Parquet file is read as labelled data, each passage followed by its
+    questions. Any other file is plain text.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class RunningTextReader(DatasetReader):
     @overrides
     def _read(self, file_path: PathOrStr) -> Iterator[Instance]:
         name = expand(file_path)
-        if name.removesuffix(".gz").endswith((".json", ".jsonl")):
+        if name.removesuffix(".gz").endswith((".json", ".jsonl", ".csv", ".tsv", ".parquet")):
             questions = defaultdict(list)
             for example in read_examples(file_path):
                 questions[example.contexts[0]].append(example.question)

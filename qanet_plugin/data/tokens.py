@@ -9,12 +9,14 @@ import spacy
 from allennlp.data import Token, Tokenizer
 from overrides import overrides
 
+from qanet_plugin import archives
+from qanet_reader.text.cleaning import Cleaned
 from qanet_reader.text.words import PIECE
 
 _SPACY_LOCK = threading.Lock()
 
 # Changes whenever the tokens of a text may change.
-FINGERPRINT = f"1 {spacy.__version__} {PIECE.pattern}"
+FINGERPRINT = f"2 {spacy.__version__} {PIECE.pattern}"
 
 
 def tokenize(text: str) -> Iterator[tuple[str, int, int]]:
@@ -48,3 +50,16 @@ def _split(piece: str) -> tuple[tuple[str, int, int], ...]:
                 (unicodedata.normalize("NFC", token.text), token.idx, token.idx + len(token))
                 for token in english.tokenizer(piece)
             )
+
+
+def cleaned(text: str) -> Cleaned:
+    return Cleaned(text, lambda word: word in archives.english_words())
+
+
+def tokenize_cleaned(text: str) -> Iterator[tuple[str, int, int]]:
+    """The words of the cleaned text, with their offsets in the text as it was given."""
+    clean = cleaned(text)
+    words = tokenize(clean.text)
+    return (
+        ((w, *clean.source(start, end)) for w, start, end in words) if clean.is_changed else words
+    )

@@ -1,7 +1,8 @@
 """A dataset reader's way from questions to windows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from allennlp.data import Token, TokenIndexer, Tokenizer
@@ -9,9 +10,17 @@ from allennlp.data import Token, TokenIndexer, Tokenizer
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.placing import placed
-from qanet_plugin.data.tokens import SquadV2Tokenizer
+from qanet_plugin.data.tokens import SquadV2Tokenizer, cleaned
 from qanet_reader.text.examples import Example
+from qanet_reader.text.questions import (
+    Spellings,
+    folded,
+    has_telling_case,
+    recased,
+    with_question_mark,
+)
 from qanet_reader.text.windows import Text, Window, cut_windows
+from qanet_reader.text.words import SENTENCE_ENDS
 
 
 class QuestionSet(NamedTuple):
@@ -24,33 +33,84 @@ class QuestionSet(NamedTuple):
 
 @dataclass(frozen=True)
 class Windower:
+    """docs/text.md says what each `text_version` does, and why version 1 learns from raw text."""
+
     tokenizer: Tokenizer
     tokenizer_settings: object  # Equal for windowers that give the same tokens.
     indexers: dict[str, TokenIndexer]
     size: int
     overlap: int
     max_question_length: int
+    text_version: int
+    raw: bool = False
 
     def __deepcopy__(self, memo: dict) -> "Windower":
         return self  # Every instance refers to it, and a tokenizer may be a whole spaCy pipeline.
 
-    def tokens(self, text: str) -> list[Token]:
-        tokens = self.tokenizer.tokenize(text)
-        return tokens if type(self.tokenizer) is SquadV2Tokenizer else placed(tokens, text)
+    def for_learning(self) -> "Windower":
+        return replace(self, raw=self.text_version == 1)
 
-    def corpus(self, examples: Sequence[Example], cached: bool = False) -> Corpus:
-        texts = (text for example in examples for text in (*example.contexts, example.question))
+    def tokens(self, text: str) -> list[Token]:
+        clean = None if self.raw else cleaned(text)
+        text = clean.text if clean else text
+        tokens = self.tokenizer.tokenize(text)
+        if type(self.tokenizer) is not SquadV2Tokenizer:
+            tokens = placed(tokens, text)
+        for token in tokens if clean and clean.is_changed else ():
+            token.idx, token.idx_end = clean.source(token.idx, token.idx_end)  # type: ignore
+        return tokens
+
+    def questions(self, examples: Sequence[Example]) -> list[str]:
+        """Each question in the form that the model reads."""
+
+        @lru_cache(maxsize=4)  # Questions about one passage follow each other.
+        def spellings(contexts: tuple[str, ...]) -> Spellings:
+            return Spellings([cleaned(context).text for context in contexts])
+
+        def prepared(example: Example) -> str:
+            if self.raw or not (question := cleaned(example.question).text).strip():
+                return example.question
+            if self.text_version == 1 and has_telling_case(question):
+                return question
+            question = cleaned(folded(example.question)).text  # Cleaning looks at case too.
+            return with_question_mark(recased(question, spellings(example.contexts)))
+
+        return list(map(prepared, examples))
+
+    def first_read(self, question: Sequence[Token]) -> int:
+        """A question that is too long is read from the first sentence of its end that asks."""
+        if (first := len(question) - self.max_question_length) <= 0:
+            return 0
+        for index, token in enumerate(question[first:-1], start=first):
+            if token.text == "?":
+                break
+            if token.text in SENTENCE_ENDS:
+                first = index + 1
+        return first
+
+    def corpus(self, examples: Sequence[Example], questions: list[str], cached: bool) -> Corpus:
+        pairs = zip(examples, questions, strict=True)
+        texts = (text for example, question in pairs for text in (*example.contexts, question))
         if type(self.tokenizer) is SquadV2Tokenizer:
-            return Corpus(texts, cached=cached)
+            return Corpus(texts, cached=cached, clean=not self.raw)
         return Corpus(texts, tokenizer=self.tokens)
 
-    def windows(self, example: Example, corpus: Corpus, training: bool = False) -> Iterator[Window]:
-        question = corpus[example.question].cut(0, self.max_question_length)
+    def windows(
+        self, example: Example, question: Text, corpus: Corpus, training: bool = False
+    ) -> Iterator[Window]:
+        if truncated := (length := len(question.ids)) > self.max_question_length:
+            question = question.cut(self.first_read(corpus.tokens(question)), length)
         for index, context in enumerate(example.contexts):
-            yield from self.cut(example, index, question, corpus[context], training)
+            yield from self.cut(example, index, question, corpus[context], truncated, training)
 
     def cut(
-        self, example: Example, index: int, question: Text, passage: Text, training: bool = False
+        self,
+        example: Example,
+        index: int,
+        question: Text,
+        passage: Text,
+        truncated: bool,
+        training: bool = False,
     ) -> Iterator[Window]:
         """The windows of the example's context number `index`."""
         if len(question.ids):
@@ -62,13 +122,37 @@ class Windower:
                 size=self.size,
                 overlap=self.overlap,
                 training=training,
+                question_truncated=truncated,
             )
 
     def whole(self, examples: Sequence[Example]) -> QuestionSet:
         """These questions with all their windows."""
-        corpus = self.corpus(examples)
-        windows = [window for example in examples for window in self.windows(example, corpus)]
+        questions = self.questions(examples)
+        corpus, pairs = (
+            self.corpus(examples, questions, False),
+            zip(examples, questions, strict=True),
+        )
+        windows = [w for e, question in pairs for w in self.windows(e, corpus[question], corpus)]
         return QuestionSet(examples, windows, corpus)
 
     def batch(self, questions: QuestionSet) -> QuestionBatch:
-        return QuestionBatch(*questions, self.indexers, self.tokenizer_settings)
+        return QuestionBatch(*questions, self.indexers, self)
+
+    def adopt(self, batch: QuestionBatch) -> QuestionBatch:
+        """Another windower's windows, with this one's indexers and form of the questions."""
+        batch = replace(batch, indexers=self.indexers, given_inputs=None)
+        if (batch.windower.text_version, batch.windower.raw) == (self.text_version, self.raw):
+            return batch
+        examples = {id(window.example): window.example for window in batch.windows}
+        asked = map(self.tokens, self.questions(list(examples.values())))
+        texts: dict[object, list[Token]] = {
+            key: tokens[self.first_read(tokens) :]
+            for key, tokens in zip(examples, asked, strict=True)
+        }
+        texts |= {(row,): batch.corpus.tokens(w.passage) for row, w in enumerate(batch.windows)}
+        corpus = Corpus(texts, tokenizer=texts.__getitem__)
+        windows = [
+            window._replace(question=corpus[id(window.example)], passage=corpus[row,])
+            for row, window in enumerate(batch.windows)
+        ]
+        return replace(batch, windows=windows, corpus=corpus, windower=self)

@@ -1,7 +1,6 @@
 """A trained reader that lives inside another model's archive."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Optional
 
@@ -75,12 +74,13 @@ class Member(nn.Module, FromParams):
 
     def own(self, batch: QuestionBatch) -> QuestionBatch:
         """The batch as this member indexes it."""
-        if batch.tokenizer_settings != (wanted := self._windower.tokenizer_settings):
+        given, wanted = batch.windower.tokenizer_settings, self._windower.tokenizer_settings
+        if given != wanted:
             raise InputError(
                 f"{self._name} was trained with the tokenizer {wanted or 'squad_v2'}, and is given "
-                f"the tokens of {batch.tokenizer_settings or 'squad_v2'}. They must be the same."
+                f"the tokens of {given or 'squad_v2'}. They must be the same."
             )
-        return replace(batch, indexers=self._windower.indexers, given_inputs=None)
+        return self._windower.adopt(batch)
 
 
 class ModelOfMembers(WindowModel):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Optional
 
+import numpy as np
 import torch
 from allennlp.data import Vocabulary
 from allennlp.models import Model
@@ -31,6 +32,13 @@ from qanet_reader.text.words import SENTINEL
 PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 Read = Callable[[QuestionBatch, Optional[Labels]], Reading]
+
+
+def _refuse_nan(model: torch.nn.Module, _: object) -> None:
+    for name, weight in (*model.named_parameters(), *model.named_buffers()):
+        # A sum is far quicker than a test of each number, and loses no NaN.
+        if weight.is_floating_point() and weight.sum().isnan() and weight.isnan().any():
+            raise InputError(f"The weight {name} holds NaN, so this model cannot answer.")
 
 
 class WindowModel(Model):
@@ -69,6 +77,7 @@ class WindowModel(Model):
         self._always_answer = always_answer
         self.windows_per_pass = windows_per_pass
         self._metric = SquadV2Metric()
+        self.register_load_state_dict_post_hook(_refuse_nan)
 
     @property
     def device(self) -> torch.device:
@@ -179,11 +188,18 @@ class WindowModel(Model):
             # One tensor, so that a GPU is waited for once.
             joined = torch.stack([reading.start, reading.end], dim=1).flatten(1)
             joined = torch.cat([self.calibrated(reading).no_answer.unsqueeze(1), joined], dim=1)
-            for window, row in zip(part.windows, joined.detach().cpu().numpy(), strict=True):
+            if np.isnan(rows := joined.detach().cpu().numpy()).any():
+                raise InputError(
+                    "The model's scores are NaN: its weights are damaged, or overflow in "
+                    f"{self.precision}."
+                )
+            for window, row in zip(part.windows, rows, strict=True):
                 start, end = row[1:].reshape(2, -1)
                 new = window_findings(window, start, end, float(row[0]), self.max_answer_length)
-                key = id(window.example)
-                findings[key] = merge(findings[key], new, window.example.top_k)
+                example = window.example
+                findings[id(example)] = merge(
+                    findings[id(example)], new, example.top_k, example.distinct
+                )
         return [findings[id(example)] for example in batch.examples], loss
 
     def _attention(self, batch: QuestionBatch, found: Findings) -> Attention:

@@ -47,10 +47,16 @@ class Reader:
         *,
         top_k: int = 1,
         always_answer: bool | None = None,
+        distinct: bool = False,
         attention: bool = False,
     ) -> Prediction:
         """Ask one question of a document, or of a list of documents."""
-        options = {"top_k": top_k, "always_answer": always_answer, "attention": attention}
+        options = {
+            "top_k": top_k,
+            "always_answer": always_answer,
+            "distinct": distinct,
+            "attention": attention,
+        }
         return self._predictor.answer([_example(question, context, options)])[0]
 
     def answer_batch(
@@ -59,12 +65,18 @@ class Reader:
         *,
         top_k: int = 1,
         always_answer: bool | None = None,
+        distinct: bool = False,
         attention: bool = False,
         batch_size: int = 256,
         progress: bool = False,
     ) -> list[Prediction]:
         """Answer (question, context) pairs, in order. All are checked before any is answered."""
-        options = {"top_k": top_k, "always_answer": always_answer, "attention": attention}
+        options = {
+            "top_k": top_k,
+            "always_answer": always_answer,
+            "distinct": distinct,
+            "attention": attention,
+        }
         examples = []
         for index, pair in enumerate(pairs):
             try:

@@ -33,6 +33,17 @@ class _BrokenLine(dict[str, Any]):
     """Stands for a line that is not JSON, because an exception in `load_line` would end the run."""
 
 
+def _valid_id(request: Any) -> Any:
+    """Python reads and writes NaN and Infinity, which JSON does not have. They become strings."""
+    given = request.get("id") if isinstance(request, dict) else None
+    if not isinstance(given, float | list | dict):
+        return given
+    try:
+        return json.loads(json.dumps(given), parse_constant=str)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f'"id" cannot be written as JSON: {error}.') from None
+
+
 @Predictor.register("span_reader")
 class SpanReaderPredictor(InterpretablePredictor):
     """One result for each input, in order. An input that cannot be used gives an `error`.
@@ -113,11 +124,13 @@ class SpanReaderPredictor(InterpretablePredictor):
 
     @overrides
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
-        results, examples = [], {}
+        results: list[JsonDict] = []
+        examples = {}
         for position, value in enumerate(inputs):
             self._inputs_seen += 1
-            results.append({"id": value.get("id") if isinstance(value, dict) else None})
+            results.append({"id": None})
             try:
+                results[-1]["id"] = _valid_id(value)
                 if isinstance(value, _BrokenLine):
                     raise InputError(value["error"])
                 examples[position] = parse_request(value)

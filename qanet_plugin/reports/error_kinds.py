@@ -1,8 +1,13 @@
 """Sorts wrong answers into kinds."""
 
+import unicodedata
+
+import regex
+
 from qanet_plugin.data.augment.specifiers import find_specifiers
 from qanet_plugin.data.formats.predictions import Predicted
-from qanet_plugin.metrics.answer_scores import Outcome, normalized_words
+from qanet_plugin.data.tokens import cleaned
+from qanet_plugin.metrics.answer_scores import Outcome, exact_and_f1, normalized_words
 from qanet_reader.text.examples import Answer, Example, locate
 
 KINDS = {
@@ -13,6 +18,8 @@ KINDS = {
     "short": "Span too short",
     "place": "Wrong place",
 }
+# Letters whose stroke is no accent to Unicode.
+_PLAIN_LETTERS = str.maketrans("\xf8\u0142\u0111\u0131", "oldi")
 
 
 def place_of(answer: Answer, context: str) -> tuple[int, int] | None:
@@ -35,21 +42,52 @@ def kind_of(example: Example, predicted: Predicted, outcome: Outcome) -> str:
         return "unanswerable"
     if not outcome.answered:
         return "abstained"
-    own = predicted_place(example, predicted)
-    for gold in example.answers or ():
+    own, words = predicted_place(example, predicted), normalized_words(predicted.answer)
+    # The gold answer that gave the score comes first.
+    golds = sorted(
+        example.answers or (), key=lambda g: -exact_and_f1(predicted.answer, [g.text])[1]
+    )
+    for gold in golds:
         place = place_of(gold, example.contexts[0])
         if own and place and own[0] < place[1] and place[0] < own[1]:
-            longer = len(normalized_words(predicted.answer)) > len(normalized_words(gold.text))
-            return "long" if longer else "short"
+            # Characters decide between as many words, as in a year and a range of years.
+            ours = (len(words), own[1] - own[0])
+            return (
+                "long"
+                if ours > (len(normalized_words(gold.text)), place[1] - place[0])
+                else "short"
+            )
     return "place"
 
 
+def plain_words(text: str) -> set[str]:
+    """Its words without case or accents, each also as if it were a plural or a possessive."""
+    return {form for word in _bare_words(text) for form in _singulars(word)}
+
+
+def _bare_words(text: str) -> list[str]:
+    bare = regex.sub(
+        r"\p{M}|(?<=\d),(?=\d{3})|(?<=\b\p{L})\.",
+        "",
+        unicodedata.normalize("NFKD", cleaned(text).text),
+    )
+    return regex.findall(r"\w+", bare.casefold().translate(_PLAIN_LETTERS))
+
+
+def _singulars(word: str) -> set[str]:
+    endings = (("ies", "y"), ("es", ""), ("s", ""), ("men", "man"))
+    fitting = (
+        pair for pair in endings if word.endswith(pair[0]) and len(word) > 3 and word.isalpha()
+    )
+    return {word, *(word.removesuffix(plural) + singular for plural, singular in fitting)}
+
+
 def absent_specifiers(question: str, passage_words: set[str]) -> list[str]:
-    """The words of the question's names, numbers and dates that the lower-cased passage lacks."""
+    """The words of the question's names, numbers and dates that are not in `plain_words`."""
     return [
         word
         for specifier in find_specifiers(question)
         if specifier.kind in ("name", "number", "date")
         for word in specifier.words
-        if word.lower() not in passage_words
+        if any(passage_words.isdisjoint(_singulars(part)) for part in _bare_words(word))
     ]

@@ -9,15 +9,15 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.metrics.squad_v2 import QUESTION_SCORES, question_scores
-from qanet_plugin.metrics.thresholds import best_threshold, threshold_curve
+from qanet_plugin.metrics.thresholds import threshold_curve
 from qanet_plugin.metrics.uncertainty import bootstrap, calibration
 from qanet_plugin.reports.error_kinds import (
     KINDS,
     absent_specifiers,
     kind_of,
     place_of,
+    plain_words,
     predicted_place,
 )
 from qanet_plugin.reports.systems import System
@@ -75,25 +75,30 @@ def _headline(system: System, baseline: System | None) -> list[dict[str, Any]]:
     tiles = []
     for name in QUESTION_SCORES:
         if scores := question_scores(system.outcomes, name):
-            tile = {"label": _LABELS[name], "interval": bootstrap(scores)}
+            tile: dict[str, Any] = {"label": _LABELS[name], "interval": bootstrap(scores)}
             if baseline:
                 others = question_scores(baseline.outcomes, name)
+                tile["baseline"] = 100 * np.mean(others)
                 tile["change"] = bootstrap([a - b for a, b in zip(scores, others, strict=True)])
             tiles.append(tile)
     return tiles
 
 
 def _charts(system: System) -> dict[str, Any]:
-    curve = threshold_curve(system.outcomes)
-    shown = np.unique(np.linspace(0, len(curve.f1) - 1, 400).astype(int))
+    curve, highest = threshold_curve(system.outcomes), system.first_unknown_threshold()
+    known = np.flatnonzero(curve.thresholds < highest)
     bins, error = calibration(system.outcomes)
-    return {
-        "curve": [(curve.thresholds[index], curve.f1[index]) for index in shown],
-        "low": min(90, int(curve.f1.min() // 10 * 10)),
-        "high": min(100, int(curve.f1.max() // 10 * 10 + 10)),
-        "best": best_threshold(system.outcomes),
-        "bins": bins,
-        "calibration_error": error,
+    charts = {"bins": bins, "calibration_error": error, "is_whole": highest > 1}
+    if not known.size:
+        return charts
+    best = known[np.flatnonzero(curve.f1[known] >= curve.f1[known].max() - 1e-9)[-1]]
+    shown = np.unique([best, *known[np.linspace(0, len(known) - 1, 400).astype(int)]])
+    return charts | {
+        "curve": [(float(curve.thresholds[index]), float(curve.f1[index])) for index in shown],
+        "low": min(90, int(curve.f1[known].min() // 10 * 10)),
+        "high": min(100, int(curve.f1[best] // 10 * 10 + 10)),
+        "best": (curve.f1[best], curve.thresholds[best]),
+        "in_use": system.threshold_in_use(),
     }
 
 
@@ -122,10 +127,7 @@ def _groups(
 def _rows(
     examples: Sequence[Example], system: System, baseline: System | None, passages: dict[str, int]
 ) -> list[dict[str, Any]]:
-    @cache
-    def words(context: str) -> set[str]:
-        return {word.lower() for word, _, _ in tokenize(context)}
-
+    words = cache(plain_words)
     rows = []
     for index, example in enumerate(examples):
         context, predicted, outcome = (

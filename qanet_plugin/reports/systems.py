@@ -1,5 +1,6 @@
 """A system's predictions, scored question by question."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -26,3 +27,15 @@ class System(NamedTuple):
     @property
     def has_probabilities(self) -> bool:
         return all(p.no_answer_probability is not None for p in self.predictions)
+
+    def first_unknown_threshold(self) -> float:
+        """From there on, a question would get an answer that the file does not give."""
+        unknown = (p for p in self.predictions if not p.answer and p.best_span is None)
+        return min((p.no_answer_probability or 0.0 for p in unknown), default=math.inf)
+
+    def threshold_in_use(self) -> float | None:
+        """A threshold that gives the file's own decisions, if any does."""
+        answered = [p.no_answer_probability or 0.0 for p in self.predictions if p.answer]
+        declined = [p.no_answer_probability or 0.0 for p in self.predictions if not p.answer]
+        below, above = max(answered, default=0.0), min(declined, default=math.inf)
+        return None if below >= above else min(1.0, (below + above) / 2)

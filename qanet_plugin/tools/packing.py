@@ -1,6 +1,6 @@
 """Makes an archive small. Nearly all of its size is its word vectors."""
 
-from pathlib import Path
+import os
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
     if not 2 <= bits <= 8:
         raise InputError(f"The number of bits must be from 2 to 8, not {bits}.")
     source = archives.locate(archive)
-    refuse_to_overwrite(output, [source])
+    refuse_to_overwrite([output], archives.files_of(archive))
     with archives.opened(source) as contents:
         loaded = SpanReaderPredictor.load(contents.folder)
         model, indexer = loaded.model, loaded.reader.token_indexers.get("tokens")
@@ -46,7 +46,7 @@ def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
     return {
         "word_vectors": len(kept) - 2,
         "dimensions": len(basis),
-        "mebibytes": Path(output).stat().st_size / 2**20,
+        "mebibytes": os.path.getsize(output) / 2**20,
     }
 
 

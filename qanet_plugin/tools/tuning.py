@@ -28,10 +28,9 @@ def tune(
     cuda_device: int = -1,
 ) -> dict[str, float]:
     """Copy an archive with a new threshold, and return its metrics on the data."""
-    source = archives.locate(archive)
-    refuse_to_overwrite(output, [str(source), data])
+    refuse_to_overwrite([output], [*archives.files_of(archive), data])
     examples = read_examples(data)
-    with archives.opened(source) as contents:
+    with archives.opened(archive) as contents:
         return _fit_and_write(contents, examples, output, cuda_device, precision, calibrate)
 
 
@@ -40,7 +39,7 @@ def build_ensemble(
 ) -> dict[str, float]:
     """Write one archive that averages the others, and return its metrics on the data."""
     sources = [str(archives.locate(archive)) for archive in members]
-    refuse_to_overwrite(output, [*sources, data])
+    refuse_to_overwrite([output], [data, *(f for m in members for f in archives.files_of(m))])
     examples = read_examples(data)
     with archives.empty() as contents:
         files = {str(index): {"pretrained_file": path} for index, path in enumerate(sources)}

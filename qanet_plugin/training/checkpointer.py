@@ -5,7 +5,7 @@ import os
 import pickle
 import time
 from pathlib import Path
-from typing import Any, Optional, Union
+from typing import Optional, Union
 
 import torch
 from allennlp.training import Checkpointer, Trainer
@@ -13,14 +13,9 @@ from allennlp.training.trainer import TrainerCheckpoint
 from overrides import overrides
 
 from qanet_plugin.errors import InputError
-from qanet_plugin.storage import PARTIAL_FILES, atomic_write
+from qanet_plugin.storage import PARTIAL_FILES, save_tensors
 
 logger = logging.getLogger(__name__)
-
-
-def save_atomically(state: Any, path: str) -> None:
-    with atomic_write(path) as partial:
-        torch.save(state, partial)
 
 
 @Checkpointer.register("atomic")
@@ -54,8 +49,8 @@ class AtomicCheckpointer(Checkpointer):
         state = checkpoint.trainer_state
         moment = (state["epochs_completed"], state["batches_in_epoch_completed"])
         # A checkpoint is found by its model file, so that one is written last and removed first.
-        save_atomically(state, self._training_state_path(*moment))
-        save_atomically(checkpoint.model_state, self._model_state_path(*moment))
+        save_tensors(state, self._training_state_path(*moment))
+        save_tensors(checkpoint.model_state, self._model_state_path(*moment))
         self._last_save_time = time.time()
         self._last_save_num_epochs_completed, self._last_save_num_batches_in_epoch_completed = (
             moment

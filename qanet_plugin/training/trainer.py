@@ -1,8 +1,10 @@
 """AllenNLP's trainer, corrected for recovery, half precision and several workers."""
 
+import json
 import os
 import warnings
 from functools import wraps
+from pathlib import Path
 from typing import Any, Optional
 
 import torch
@@ -14,7 +16,7 @@ from overrides import overrides
 
 from qanet_plugin.errors import DivergedError
 from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.training.checkpointer import save_atomically
+from qanet_plugin.storage import save_tensors
 
 
 @TrainerCallback.register("tune_threshold")
@@ -60,6 +62,15 @@ class RecoverableTrainer(GradientDescentTrainer):
         return super().from_partial_objects(**kwargs)
 
     @overrides
+    def train(self) -> dict[str, Any]:
+        metrics = super().train()
+        # A recovered run that had nothing left to do knows only its best epoch's metrics.
+        last = Path(self._serialization_dir, f"metrics_epoch_{self._epochs_completed - 1}.json")
+        if "epoch" not in metrics and last.exists():
+            return json.loads(last.read_text())
+        return metrics
+
+    @overrides
     def batch_outputs(self, batch: TensorDict, for_training: bool) -> dict[str, torch.Tensor]:
         if not for_training:
             return self.model(**batch)  # The distributed wrapper would wait for the other workers.
@@ -102,7 +113,7 @@ class RecoverableTrainer(GradientDescentTrainer):
 
     @overrides
     def _save_model_state(self, path: str) -> None:
-        save_atomically(self.model.state_dict(), path)
+        save_tensors(self.model.state_dict(), path)
 
     @overrides
     def _maybe_restore_checkpoint(self) -> None:

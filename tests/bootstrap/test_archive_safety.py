@@ -63,7 +63,7 @@ def test_only_tensors_are_unpickled(tmp_path, allennlp):
     archive = with_member(tmp_path / "bad.tar.gz", "weights.th", weights.getvalue())
     with pytest.raises(pickle.UnpicklingError):
         Reader.load(archive)
-    with pytest.raises(pickle.UnpicklingError):
+    with pytest.raises(SystemExit, match="holds more than tensors"):
         allennlp("squad-tune", archive, TRAIN, "--output-file", tmp_path / "new")
     assert not (tmp_path / "ran").exists()
 

@@ -68,4 +68,4 @@ def test_the_sentence_around_a_span(text, span, sentence):
 
 
 def test_a_documents_control_characters_do_not_reach_the_terminal():
-    assert printable("a\x1b[2J\r\n b\x9b") == "a [2J b "
+    assert printable("a\x1b[2J\r\n b\x9b") == "a b "

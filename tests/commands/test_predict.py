@@ -103,7 +103,22 @@ def test_the_input_is_never_overwritten(tmp_path, allennlp):
 
 def test_errors_end_a_command_with_one_line(tmp_path, allennlp):
     (tmp_path / "latin.jsonl").write_bytes('{"question": "é"}'.encode("cp1252"))
-    with pytest.raises(SystemExit, match=r"latin\.jsonl: the file is not UTF-8"):
+    with pytest.raises(SystemExit, match=r"latin\.jsonl, line 1: the file is not UTF-8"):
         allennlp("predict", TINY_ARCHIVE, tmp_path / "latin.jsonl")
     with pytest.raises(SystemExit, match=r"missing\.json: no such file"):
         allennlp("evaluate", TINY_ARCHIVE, tmp_path / "missing.json")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps([ASK | {"id": "7"}, ASK | {"top_k": 2}]),
+        json.dumps([ASK | {"id": "7"}, ASK | {"top_k": 2}], indent=1),
+        f'ID;Question;Passage;top_k\r\n7;{ASK["question"]};"{URANUS}";\r\n;{ASK["question"]};{URANUS};2',
+    ],
+    ids=["list", "indented list", "table"],
+)
+def test_a_list_and_a_table_are_answered_too(tmp_path, predict, text):
+    (tmp_path / "in").write_bytes(text.encode())
+    found = [(r["id"], r["answer"], len(r["candidates"])) for r in predict(tmp_path / "in")]
+    assert found == [("7", "1781", 1), (None, "1781", 2)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import flat, write_lines
+from tests.support import INPUTS, flat, write_lines
 
 # A folder with squad2/dev-v2.0.json, and published predictions with their scores in scored/.
 REAL = Path(os.environ.get("QANET_REAL_DATA", "unset"))
@@ -64,3 +64,16 @@ def test_published_systems_get_the_official_scripts_scores(system, allennlp):
     assert found == pytest.approx(
         {ours: expected[name] for name, ours in OFFICIAL_NAMES.items()}, abs=1e-6
     )
+
+
+def test_prediction_text_records_are_scored(allennlp):
+    files = (INPUTS / "hf-predictions-gold.jsonl", INPUTS / "hf-predictions.json")
+    assert json.loads(allennlp("squad-score", *files))["em"] == 100
+
+
+def test_the_exported_table_holds_no_formula_and_scores_the_same(tmp_path, data, allennlp):
+    path = write_lines(tmp_path / "answers", [{"7": '=big "cat"', "8": "-40"}])
+    scores = allennlp("squad-score", data, path, "--export", tmp_path)
+    table = (tmp_path / "predictions.csv").read_text()
+    assert table == 'Id,Predicted\n7,"\'=big ""cat"""\n8,-40\n'
+    assert allennlp("squad-score", data, tmp_path / "predictions.csv") == scores

@@ -1,4 +1,5 @@
 import math
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from qanet_plugin.modules.basics import masked
 from qanet_plugin.modules.spans import best_span, sentinel_log_odds
 from qanet_reader.decoding.answers import NOTHING, Findings, decide, merge
-from qanet_reader.decoding.spans import top_spans
+from qanet_reader.decoding.spans import ranked_spans
 from tests.support import example
 
 
@@ -34,7 +35,10 @@ def test_the_decoder_equals_brute_force(length, padding, max_length, k, seed):
 
     offsets = np.arange(2 * length).reshape(length, 2)
     words = (scores[0, 1 : 1 + length].numpy() for scores in (start, end))
-    found = {(i + 1, j + 1): math.exp(s) for i, j, s in top_spans(*words, offsets, max_length, k)}
+    found = {
+        (i + 1, j + 1): math.exp(s)
+        for i, j, s in islice(ranked_spans(*words, offsets, max_length), k)
+    }
     assert tuple(best_span(start, end, max_length)[0].tolist()) == ranked[0]
     assert list(found) == ranked
     given_an_answer = [products[span] / (1 - p[0]) / (1 - q[0]) for span in ranked]

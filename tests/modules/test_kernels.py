@@ -95,3 +95,11 @@ def test_without_a_compiler_the_plain_path_runs(monkeypatch, caplog, rebuilt):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert not guards.can_run(torch.zeros(1))
     assert "could not be built" in caplog.text
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:5000], lambda b: b[:9000] + b"x" + b[9000:-1]])
+def test_a_damaged_library_is_built_again(tmp_path, monkeypatch, damage):
+    whole = library._build()
+    monkeypatch.setenv("QANET_CACHE", str(tmp_path))
+    (tmp_path / whole.name).write_bytes(damage(whole.read_bytes()))
+    assert library._build().read_bytes() == whole.read_bytes()

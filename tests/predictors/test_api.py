@@ -48,6 +48,7 @@ ODD_PIECES = [
     "\ud83d",
     "1781",
     "a",
+    *("\ufb03", "\xad", "-\n", "\x1b[1m", ".It", "(", ")", '"', "--x", "\x08"),
 ]
 
 
@@ -81,7 +82,7 @@ def test_an_empty_context_has_no_answer(reader, context):
     )
 
 
-@pytest.mark.parametrize("top_k", [1, 7, 60, 87, 10**9])
+@pytest.mark.parametrize("top_k", [1, 7, 60, 87, 10_000])
 def test_top_k_gives_k_different_spans_across_windows(windowed, top_k):
     candidates = windowed.answer(WHEN, " ".join(["moon"] * 30), top_k=top_k).candidates
     assert (
@@ -105,6 +106,22 @@ def test_a_long_document_is_read_a_few_windows_at_a_time(windowed):
     ):
         windowed.answer(WHEN, " ".join(map(str, range(100))))
     assert sizes == [2] * 8
+
+
+@pytest.mark.parametrize("top_k", [3, 10_000])
+def test_distinct_candidates_do_not_overlap_across_windows(windowed, top_k):
+    text = " ".join(f"w{number}" for number in range(60))
+    found = windowed.answer(WHEN, [text, text], top_k=top_k, distinct=True).candidates
+    covered = [(c.context_index, at) for c in found for at in range(c.start, c.end)]
+    assert len(covered) == len(set(covered))
+    assert len(found) >= min(top_k, 30)
+    assert found[0] == windowed.answer(WHEN, [text, text]).candidates[0]
+
+
+@pytest.mark.parametrize("top_k", [10_001, 2**63])
+def test_top_k_past_the_limit_is_refused(reader, top_k):
+    with pytest.raises(InputError, match="at most 10,000"):
+        reader.answer(WHEN, URANUS, top_k=top_k)
 
 
 def test_text_past_the_limit_is_refused(reader):

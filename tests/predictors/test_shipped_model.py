@@ -6,7 +6,7 @@ from allennlp.models import load_archive
 
 from qanet_plugin import Reader
 from qanet_plugin.locations import SHIPPED_MODEL
-from tests.support import FIXTURES, ROOT, TRAIN, URANUS
+from tests.support import FIXTURES, INPUTS, ROOT, TRAIN, URANUS, read_lines
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +24,8 @@ def test_it_was_trained_by_the_qanet_small_config():
     stored = load_archive(SHIPPED_MODEL).config.as_dict(quiet=True)
     del stored["model"]["calibration"]
     config = Params.from_file(ROOT / "training_configs/qanet_small.jsonnet").as_dict(quiet=True)
+    for reader in ("dataset_reader", "validation_dataset_reader"):
+        del config[reader]["text_version"]  # It has version 1.
     assert {key: stored[key] for key in config} == config
 
 
@@ -52,3 +54,19 @@ def test_it_finds_one_sentence_in_a_long_document(shipped, place):
 def test_the_answer_command_uses_it(allennlp):
     printed = allennlp("answer", "When was Uranus discovered?", FIXTURES / "uranus.txt")
     assert printed.startswith("1781 (probability ")
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        *(("capitals", "1926"), ("title-case", "to discuss the harbour"), ("casual-question", "")),
+        *(("line-breaks", "Leeds"), ("hyphenation", "Oskar Venn"), ("soft-hyphen", "Oskar Venn")),
+        *(("ligature", "1988"), ("glued", "1926"), ("long-question", "Oskar Venn")),
+        *(("brackets", "(555) 010-0199"), ("colour", "1781")),
+    ],
+)
+def test_it_reads_text_as_people_have_it(shipped, name, answer):
+    (request,) = read_lines(INPUTS / f"{name}.jsonl")
+    found = shipped.predictor.predict_json(request)
+    assert found["answer"] == request["context"][found["start"] : found["end"] or 0] == answer
+    assert found.get("question_truncated", False) == (name == "long-question")

@@ -2,6 +2,10 @@ import shutil
 
 import pytest
 
+from qanet_plugin.data.formats.predictions import Predicted
+from qanet_plugin.metrics.answer_scores import outcome
+from qanet_plugin.reports.error_kinds import absent_specifiers, kind_of, plain_words
+from qanet_reader.text.examples import Answer, Example
 from tests.support import flat, write_lines
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -34,15 +38,17 @@ def report(tmp_path, allennlp, browser):
     page.on("pageerror", lambda error: problems.append(error))
     page.on(
         "request",
-        lambda request: request.url.endswith("report.html") or problems.append(request.url),
+        lambda request: (
+            request.url.partition("#")[0].endswith("report.html") or problems.append(request.url)
+        ),
     )
 
-    def show(cases, passage=PASSAGE, baseline=None):
+    def show(cases, passage=PASSAGE, baseline=None, **more):
         data = write_lines(
             tmp_path / "data.jsonl", [flat(i, q, passage, gold) for i, q, gold, _ in cases]
         )
         lines = [
-            {"id": i, "answer": a, "no_answer_probability": 0.2 if a else 0.9}
+            {"id": i, "answer": a, "no_answer_probability": 0.2 if a else 0.9, **more}
             for i, _, _, a in cases
         ]
         files = [write_lines(tmp_path / "<i>.jsonl", lines)]
@@ -61,12 +67,17 @@ def shown(page):
     return page.locator("article .question").all_inner_texts()
 
 
+def follow(page, link):
+    page.click(link)
+    page.evaluate("new Promise((done) => setTimeout(done, 50))")  # After the hashchange event.
+
+
 def test_errors_are_sorted_into_kinds(report):
     page = report(CASES)
     for kind in ("correct", "unanswerable", "abstained", "long", "short", "place"):
-        page.click(f"[data-filter={kind}]")
+        follow(page, f"[data-filter={kind}]")
         assert shown(page) == [question for name, question, _, _ in CASES if name.startswith(kind)]
-    page.click("[data-filter=absent]")
+    follow(page, "[data-filter=absent]")
     assert "Not in the passage: Neptune, 1846" in page.inner_text("article")
     assert len(shown(page)) == 1
 
@@ -99,6 +110,9 @@ def test_a_second_file_shows_what_got_better_and_worse(report):
     for change, expected in (("better", ["When?"]), ("worse", ["What?"])):
         page.select_option("#filter", change)
         assert shown(page) == expected
+    tile = page.locator(".tiles .card").first.inner_text()
+    assert "Baseline 14.3" in tile
+    assert "Not significant" in tile
     assert "Baseline: Uranus" in page.inner_text("article")
 
 
@@ -119,3 +133,80 @@ def test_a_large_report_draws_one_page_at_a_time_and_folds_long_passages(report)
     page.fill("#search", "Question 11999?")
     page.click("article .passage button")
     assert page.text_content("article .passage") == passage
+
+
+def test_a_link_a_reload_and_back_show_the_same_list(report):
+    page, seen = report(CASES), []
+
+    def state():
+        return page.input_value("#search"), page.input_value("#filter"), shown(page)
+
+    for step in (
+        lambda: page.select_option("#filter", "unanswerable"),
+        lambda: page.type("#search", "neptune who"),
+        lambda: follow(page, "article a"),
+        lambda: follow(page, "[data-filter=long]"),
+    ):
+        step()
+        seen.append((page.url, state()))
+    assert [len(questions) for _, (_, _, questions) in seen] == [2, 1, 1, 1]
+    for _, expected in seen[-2::-1]:
+        page.go_back()
+        page.wait_for_timeout(50)
+        assert state() == expected
+    for address, expected in seen:
+        page.goto(address)
+        page.reload()
+        assert state() == expected
+
+
+def test_search_takes_words_in_any_order_without_accents_or_dashes_and_marks_them(report):
+    cases = [(n, f"Question {n}?", "1781", "1781") for n in range(120)]
+    page = report([*cases, ("x", "Was Andr\xe9 an Anglo\u2013Saxon?", None, "")])
+    page.click("#more")
+    assert page.evaluate("document.activeElement.innerText").startswith("Question 50?")
+    page.fill("#search", "anglo-saxon ANDRE march")
+    found = page.locator("article mark.found").all_text_contents()
+    assert found == ["Andr\xe9", "Anglo", "Saxon", "March"]
+    page.fill("#search", "question")
+    page.evaluate("scrollTo(0, 1e6)")
+    page.keyboard.type(" 1")
+    assert 0 < page.locator("article").first.bounding_box()["y"] < 300
+
+
+def test_a_range_of_years_is_too_long_for_one_year(report):
+    page = report([(1, "When?", "1115", "1115\u20131234")], "It lasted 1115\u20131234.")
+    assert "Span too long" in page.inner_text("article")
+
+
+def test_a_span_is_compared_with_the_gold_answer_that_gave_its_score():
+    context = "in the old town of Bath today"
+    golds = (Answer(context, 0), Answer("town of Bath", 11))
+    scored = outcome("old town of Bath", [gold.text for gold in golds])
+    assert (
+        kind_of(Example(1, "?", (context,), golds), Predicted("old town of Bath"), scored) == "long"
+    )
+
+
+def test_accents_and_plurals_are_in_the_passage():
+    words = plain_words(
+        "Temüjin met a Norman, the Allies, 1,200 U.S. troops and Ørsted in the 1990s."
+    )
+    question = "Did Temujin see Normans, an Ally, 1200 US men, Orsted or Kublai in 1990?"
+    assert absent_specifiers(question, words) == ["Kublai", "1990"]
+
+
+def test_the_threshold_chart_shows_only_what_is_known(report):
+    page = report(CASES)
+    card = page.locator(".card", has_text="F1 against the threshold")
+    assert "Higher thresholds are not drawn" in card.inner_text()
+    assert "in use is about 0.550" in card.inner_text()
+    page.locator("#threshold").hover(position={"x": 450, "y": 50})
+    assert page.inner_text("#readout") == f"F1 {100 * (1 + 0.5 + 2 / 3) / 7:.1f} at 0.550"
+    page.press("#threshold", "ArrowLeft")
+    assert page.inner_text("#readout") == f"F1 {100 * 2 / 7:.1f} at 0.100"
+
+
+def test_with_candidates_the_whole_chart_is_known(report):
+    page = report(CASES[3:4], candidates=[{"answer": "William Herschel"}])
+    assert "The best is 100.0, at 1.000" in page.inner_text("body")

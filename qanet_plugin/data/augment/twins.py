@@ -77,6 +77,7 @@ def make_twins(
                 id=f"{example.id}-twin",
                 question=example.question[: old.start] + new + example.question[old.end :],
                 answers=(),
+                aliases=(),
                 plausible_answers=example.answers or (),
                 is_impossible=True,
             )

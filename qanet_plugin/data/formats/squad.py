@@ -1,95 +1,124 @@
-"""Reads labelled questions from nested SQuAD JSON, flat JSON Lines or flat JSON lists."""
+"""Reads labelled questions. docs/data.md lists the forms."""
 
-import re
+import logging
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-from qanet_plugin.data.formats.text import read_json_values
+from qanet_plugin.data.formats import label_studio, tables
+from qanet_plugin.data.formats.answers import detected_answers, read_answers
+from qanet_plugin.data.formats.text import decode, json_values, name_of, opened
 from qanet_plugin.errors import InputError, plugin_errors
-from qanet_plugin.locations import PathOrStr, expand
-from qanet_reader.text.examples import Answer, Example
+from qanet_plugin.locations import PathOrStr
+from qanet_reader.text.examples import Example
 from qanet_reader.text.records import Record
+
+logger = logging.getLogger(__name__)
+
+
+class _Question(NamedTuple):
+    context: str
+    record: Record
+    may_go_on: bool = False  # In a later record with the same id, which gives one more answer.
 
 
 @plugin_errors()
 def read_examples(location: PathOrStr) -> list[Example]:
     """Every question of the file, as written. One without an id gets its position, from 0."""
-    name = expand(location)
-    examples: list[Example] = []
+    name, counts = name_of(location), Counter[str]()
+    examples: dict[str, Example] = {}
     places: dict[str, str] = {}
-    for context, record in _questions(location, name):
-        question_id = record.optional("id", str, int, default=len(examples))
-        if (first := places.get(str(question_id))) is not None:
-            raise record.error(
-                f'duplicate id "{question_id}", first used at {first.removeprefix(name + ", ")}. '
-                "Give each question its own id."
+    unnamed: set[Example] = set()
+    for position, (context, record, may_go_on) in enumerate(_questions(location, name, counts)):
+        given, place = (
+            record.optional("qid" if "id" not in record else "id", str, int),
+            record.place,
+        )
+        key = str(question_id := position if given is None else given)
+        record.place = f'{place if may_go_on else name}, question "{key}"'
+        example, first = _example(question_id, context, record, counts), examples.get(key)
+        if first == example or (given is None and replace(example, id=None) in unnamed):
+            counts["repeated records dropped"] += 1
+        elif first is None:
+            examples[key], places[key] = example, place
+            if given is None:
+                unnamed.add(replace(example, id=None))
+        elif may_go_on and (first.question, first.contexts) == (example.question, example.contexts):
+            counts["rows joined to an earlier one of their question"] += 1
+            answers = tuple(dict.fromkeys((*(first.answers or ()), *(example.answers or ()))))
+            examples[key] = replace(first, answers=answers, is_impossible=None)
+        else:
+            raise InputError(
+                f'{place}: duplicate id "{key}", first used at '
+                f"{places[key].removeprefix(name + ', ')}. Give each question its own id."
             )
-        places[str(question_id)] = record.place
-        record.place = f'{name}, question "{question_id}"'
-        examples.append(_example(question_id, context, record))
+    report = "; ".join(f"{what}: {count}" for what, count in counts.items())
     if not examples:
-        raise InputError(f"{name}: the data set is empty: it holds no questions.")
-    return examples
+        raise InputError(f"{name}: the data set is empty: it holds no questions. {report}".strip())
+    if report:
+        logger.warning("%s: %s", name, report)
+    return list(examples.values())
 
 
-def _questions(location: PathOrStr, name: str) -> Iterator[tuple[str, Record]]:
-    for line, value in read_json_values(location):
+def _questions(location: PathOrStr, name: str, counts: Counter[str]) -> Iterator[_Question]:
+    with opened(location) as stream:
+        is_parquet = tables.is_parquet(stream)
+        text = "" if is_parquet else decode(stream.read(), name)
+        if is_parquet or tables.is_table(name, text[:1000]):
+            rows = (
+                tables.parquet_rows(stream, name) if is_parquet else tables.table_rows(text, name)
+            )
+            yield from (_Question(row.required("context", str), row, True) for row in rows)
+            return
+    for line, value in json_values(text, name):
         if isinstance(value, list):
             entries = [Record(item, f"{name}, entry {index}") for index, item in enumerate(value)]
-        elif isinstance(value, dict) and "data" in value:
+        elif isinstance(value, dict) and "data" in value and "annotations" not in value:
             entries = Record(value, name).children("data", ", ")
         else:
             entries = [Record(value, f"{name}, line {line}")]
         for entry in entries:
-            if "paragraphs" in entry:
-                for paragraph in entry.children("paragraphs"):
-                    context = paragraph.required("context", str)
-                    yield from ((context, question) for question in paragraph.children("qas"))
-            elif "question" in entry or "context" in entry:
-                yield entry.required("context", str), entry
-            else:
-                raise entry.error(
-                    'a key is missing: expected "data" (a SQuAD file), "paragraphs" (an article) '
-                    'or "question" and "context" (a flat record).'
-                )
+            yield from _of_entry(entry, counts)
 
 
-def _example(question_id: str | int, context: str, record: Record) -> Example:
+def _of_entry(entry: Record, counts: Counter[str]) -> Iterator[_Question]:
+    if "paragraphs" in entry or "qas" in entry:
+        for paragraph in entry.children("paragraphs") if "paragraphs" in entry else [entry]:
+            context = paragraph.required("context", str)
+            yield from (_Question(context, question) for question in paragraph.children("qas"))
+    elif label_studio.is_task(entry):
+        if task := label_studio.flattened(entry):
+            yield _Question(task.required("context", str), task, True)
+        else:
+            counts["tasks skipped because nobody has labelled them"] += 1
+    elif entry.fields.keys() != {"header"}:  # MRQA's first line.
+        flat = Record(tables.with_our_names(entry.fields), entry.place)
+        if "question" not in flat and "context" not in flat:
+            raise entry.error(
+                'a key is missing: expected "data" (a SQuAD file), "paragraphs" (an article), '
+                '"qas" (a paragraph) or "question" and "context" (a flat record).'
+            )
+        yield _Question(flat.required("context", str), flat)
+
+
+def _example(question_id: str | int, context: str, record: Record, counts: Counter[str]) -> Example:
     question = record.required("question", str)
     is_impossible = record.optional("is_impossible", bool)
     if not is_impossible:
-        record.required("answers", list, dict)
+        record.required("answers", list, dict, str, int)
+    answers, aliases = read_answers(record, "answers", context, counts), []
+    if record.optional("detected_answers", list):
+        aliases = [answer.text for answer in answers]
+        answers = tuple(detected_answers(record, context))
     return Example(
         id=question_id,
         question=question,
         contexts=(context,),
-        answers=_answers(record, "answers"),
-        plausible_answers=_answers(record, "plausible_answers"),
+        answers=answers,
+        plausible_answers=read_answers(record, "plausible_answers", context, counts)
+        if "plausible_answers" in record
+        else (),
         is_impossible=is_impossible,
+        aliases=tuple(aliases),
     )
-
-
-def _answers(record: Record, key: str) -> tuple[Answer, ...]:
-    value = record.optional(key, list, dict, default=[])
-    if isinstance(value, dict):  # Hugging Face's form: one list for each field.
-        columns = Record(value, f"{record.place}, {key}")
-        texts = columns.required("text", list)
-        starts = columns.optional("answer_start", list) or [None] * len(texts)
-        if len(texts) != len(starts):
-            raise columns.error(f"{len(texts)} texts, but {len(starts)} values of answer_start.")
-        value = [{"text": t, "answer_start": s} for t, s in zip(texts, starts, strict=True)]
-    answers = (
-        Answer(entry.required("text", str), _start(entry))
-        for entry in Record({key: value}, record.place).children(key, ", ")
-    )
-    # Some converters write "no answer" as one answer without text.
-    return tuple(answer for answer in answers if answer.text.strip())
-
-
-def _start(answer: Record) -> int | None:
-    value = answer.optional("answer_start", int, float, str)
-    if value is None or isinstance(value, int):
-        return value
-    # A file that has been through a table has 12.0 or "12".
-    if whole := re.fullmatch(r"(-?[0-9]+)(\.0)?", str(value)):
-        return int(whole[1])
-    raise answer.error(f'"answer_start" must be a whole number, not {value!r}.')

@@ -45,8 +45,16 @@ def _build() -> Path:
     for source in sorted([*_SOURCES.glob("*.h"), *_SOURCES.glob("*.cpp")]):
         key.update(source.read_bytes())
     library = cache_directory() / f"kernels-{key.hexdigest()[:16]}.so"
-    if not library.exists():
+    if not _is_whole(library):
         logger.info("Compiling the CPU kernels (once) to %s", library)
         with atomic_write(library) as partial:
             run("-shared", "-fPIC", str(_SOURCES / "kernels.cpp"), "-o", str(partial))
+            code = partial.read_bytes()
+            partial.write_bytes(code + hashlib.sha256(code).digest())
     return library
+
+
+def _is_whole(library: Path) -> bool:
+    """Loading a damaged library kills the process, so each ends in its own checksum."""
+    content = library.read_bytes() if library.exists() else b""
+    return hashlib.sha256(content[:-32]).digest() == content[-32:]

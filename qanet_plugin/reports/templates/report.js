@@ -1,19 +1,39 @@
-"use strict";
 // Users' text reaches the page only through text nodes.
 const { rows, passages, kinds } = JSON.parse(document.getElementById("data").textContent);
-const [search, filter, count, list, more] = ["search", "filter", "count", "list", "more"].map(
-  (id) => document.getElementById(id),
-);
+const [search, filter, count, list, more, all, heading] = "search filter count list more all questions"
+  .split(" ")
+  .map((id) => document.getElementById(id));
 const PAGE = 50;
 const MARGIN = 700; // Characters of a long passage that are shown on each side of a span.
-const lowerPassages = passages.map((text) => text.toLowerCase());
-const lowerRows = rows.map((r) => [r.id, r.question, r.answer, ...r.gold].join("\n").toLowerCase());
+const plainPassages = passages.map(plain);
+const plainRows = rows.map((r) => plain([r.id, r.question, r.answer, ...r.gold].join("\n")));
 let matching = [];
+let words = [];
+let isTyping = false;
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
   node.append(...children);
   return node;
+}
+
+// Runs of characters that have the same marks, as [marks, characters].
+function runs(characters, marksAt) {
+  const result = [];
+  characters.forEach((character, index) => {
+    const marks = marksAt(index);
+    if (result.at(-1)?.[0] !== marks) result.push([marks, []]);
+    result.at(-1)[1].push(character);
+  });
+  return result;
+}
+
+function highlighted(text) {
+  const characters = Array.from(text);
+  const found = foundIn(characters, words);
+  return runs(characters, (index) => found[index]).map(([isFound, run]) =>
+    isFound ? element("mark", "found", run.join("")) : run.join(""),
+  );
 }
 
 function folded(characters, keepBefore, keepAfter) {
@@ -27,64 +47,98 @@ function folded(characters, keepBefore, keepAfter) {
 
 function passage(row) {
   const characters = Array.from(passages[row.passage]); // Offsets count code points.
+  const found = foundIn(characters, words);
+  const inside = (places, at) => places.some(([from, to]) => from <= at && at < to);
   const own = row.place ? [row.place] : [];
-  const cuts = [...new Set([0, characters.length, ...row.goldPlaces.flat(), ...own.flat()])];
-  cuts.sort((a, b) => a - b);
-  const pieces = cuts.slice(1).flatMap((end, index) => {
-    const start = cuts[index];
-    const inside = (places) => places.some(([from, to]) => from <= start && end <= to);
-    const marks = [inside(row.goldPlaces) && "gold", inside(own) && "predicted"].filter(Boolean);
-    const piece = characters.slice(start, end);
-    if (marks.length) return [element("mark", marks.join(" "), piece.join(""))];
-    const isLast = end === characters.length;
-    return folded(piece, start || isLast ? MARGIN : 0, isLast ? 0 : MARGIN);
+  const marksAt = (at) =>
+    [inside(row.goldPlaces, at) && "gold", inside(own, at) && "predicted", found[at] && "found"]
+      .filter(Boolean)
+      .join(" ");
+  const node = element("div", "passage");
+  runs(characters, marksAt).forEach(([marks, run], index, { length }) => {
+    const isLast = index === length - 1;
+    if (marks) node.append(element("mark", marks, run.join("")));
+    else node.append(...folded(run, index || isLast ? MARGIN : 0, isLast ? 0 : MARGIN));
   });
-  return element("div", "passage", ...pieces);
+  return node;
 }
 
 function card(row) {
-  const line = (label, text, style = "") => element("div", style, element("span", "note", label), text);
-  const facts = [kinds[row.kind], `F1 ${row.f1}`, `id ${row.id}`];
-  if (row.probability !== null) facts.push(`no-answer probability ${row.probability.toFixed(2)}`);
+  const line = (label, text, style = "") =>
+    element("div", style, element("span", "note", label), ...(text ? highlighted(text) : ["(no answer)"]));
+  const link = element("a", "", "id ", ...highlighted(row.id));
+  link.href = `#${new URLSearchParams({ id: row.id })}`;
+  const facts = [`${kinds[row.kind]} · F1 ${row.f1} · `, link];
+  if (row.probability !== null) facts.push(` · no-answer probability ${row.probability.toFixed(2)}`);
   const lines = [
-    element("div", "question", row.question),
-    element("div", "note", facts.join(" · ")),
-    line("Gold: ", row.gold.join(" | ") || "(no answer)"),
-    line("Predicted: ", row.answer || "(no answer)", row.change ?? ""),
+    element("div", "question", ...highlighted(row.question)),
+    element("div", "note", ...facts),
+    line("Gold: ", row.gold.join(" | ")),
+    line("Predicted: ", row.answer, row.change ?? ""),
   ];
-  if (row.before !== undefined) lines.push(line("Baseline: ", row.before || "(no answer)"));
+  if (row.before !== undefined) lines.push(line("Baseline: ", row.before));
   if (row.absent?.length) lines.push(line("Not in the passage: ", row.absent.join(", "), "worse"));
-  return element("article", "card", ...lines, passage(row));
+  return Object.assign(element("article", "card", ...lines, passage(row)), { tabIndex: -1 });
 }
 
 function showMore() {
-  list.append(...matching.slice(list.children.length, list.children.length + PAGE).map(card));
+  const added = matching.slice(list.children.length, list.children.length + PAGE).map(card);
+  list.append(...added);
   more.hidden = list.children.length === matching.length;
+  return added;
 }
 
-function update() {
-  const query = search.value.trim().toLowerCase();
-  const inPassage = lowerPassages.map((text) => text.includes(query));
+function select(id) {
+  if (id !== null) return rows.filter((row) => row.id === id);
   const wanted =
     { all: () => true, errors: (r) => r.kind !== "correct", absent: (r) => r.absent?.length }[filter.value] ??
     ((r) => r.kind === filter.value || r.change === filter.value);
-  const direct = rows.filter((row, index) => wanted(row) && lowerRows[index].includes(query));
-  const byPassage = rows.filter(
-    (row, index) => wanted(row) && inPassage[row.passage] && !lowerRows[index].includes(query),
-  );
-  matching = direct.concat(byPassage);
+  const inPassage = words.map((word) => plainPassages.map((text) => text.includes(word)));
+  const direct = [];
+  const byPassage = [];
+  rows.forEach((row, index) => {
+    const own = words.map((word) => plainRows[index].includes(word));
+    if (!wanted(row) || !own.every((isOwn, n) => isOwn || inPassage[n][row.passage])) return;
+    (own.every(Boolean) ? direct : byPassage).push(row);
+  });
+  return direct.concat(byPassage);
+}
+
+// The address is the only state: the controls and the list follow it.
+function update() {
+  const state = new URLSearchParams(location.hash.slice(1));
+  if (search.value !== (state.get("search") ?? "")) search.value = state.get("search") ?? "";
+  filter.value = state.get("filter") ?? "all";
+  filter.value ||= "all";
+  words = wordsOf(search.value);
+  matching = select(state.get("id"));
+  all.hidden = !state.has("id");
   count.textContent = `${matching.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
   list.replaceChildren();
   showMore();
+  if (location.hash) heading.scrollIntoView();
 }
 
-for (const link of document.querySelectorAll("[data-filter]")) {
-  link.addEventListener("click", () => {
-    filter.value = link.dataset.filter;
+function store(asNewEntry) {
+  const address = `#${new URLSearchParams({ filter: filter.value, search: search.value })}`;
+  history[asNewEntry ? "pushState" : "replaceState"](null, "", address);
+  update();
+}
+
+search.addEventListener("input", () => {
+  store(!isTyping); // One step of Back undoes a whole search, and not one letter.
+  isTyping = true;
+});
+search.addEventListener("change", () => (isTyping = false));
+filter.addEventListener("change", () => {
+  isTyping = false;
+  store(true);
+});
+for (const name of ["hashchange", "pageshow"]) {
+  addEventListener(name, () => {
+    isTyping = false;
     update();
   });
 }
-search.addEventListener("input", update);
-filter.addEventListener("change", update);
-more.addEventListener("click", showMore);
+more.addEventListener("click", () => showMore()[0]?.focus({ preventScroll: true }));
 update();

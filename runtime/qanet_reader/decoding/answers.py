@@ -1,13 +1,16 @@
 """Joins the spans of a question's windows into its answer."""
 
-import heapq
 import math
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qanet_reader.decoding.spans import top_spans
+from qanet_reader.decoding.edges import Edges
+from qanet_reader.decoding.spans import ranked_spans
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import Window
 
@@ -45,6 +48,7 @@ class Prediction:
     candidates: tuple[Candidate, ...]
     context_index: int | None
     attention: Attention | None = None
+    question_truncated: bool = False  # Only its end was read.
 
     @property
     def best_span_str(self) -> str:
@@ -56,9 +60,11 @@ class Prediction:
         return self.candidates[0].answer if self.candidates else ""
 
     def to_json(self, *, with_context_index: bool = False) -> dict[str, Any]:
+        left_out = {"attention": True, "context_index": not with_context_index}
+        left_out["question_truncated"] = not self.question_truncated
+
         def fields(item: "Candidate | Prediction") -> dict[str, Any]:
-            left_out = ("attention",) if with_context_index else ("attention", "context_index")
-            return {k: v for k, v in vars(item).items() if k not in left_out}
+            return {k: v for k, v in vars(item).items() if not left_out.get(k)}
 
         candidates = [fields(candidate) for candidate in self.candidates]
         attention = vars(self.attention) if self.attention else {}
@@ -85,26 +91,46 @@ def window_findings(
     """From the log-probabilities of a padded window with its sentinel, and the log-odds of none."""
     offsets = window.passage.offsets
     words = slice(1, 1 + len(offsets))
-    spans = top_spans(start[words], end[words], offsets, max_length, window.example.top_k)
     # In float64, confident windows still differ from each other and from 0 and 1.
     log_no, log_yes = (-np.logaddexp(0, [-no_answer, no_answer])).tolist()
-    scores: dict[Place, float] = {}
-    for first, last, log_probability in spans:
-        place = (window.context_index, int(offsets[first, 0]), int(offsets[last, 1]))
-        scores.setdefault(place, log_probability + log_yes)
-    return Findings(math.exp(log_no), scores, window)
+    edges = Edges(
+        window.example.contexts[window.context_index], int(offsets[0, 0]), int(offsets[-1, 1])
+    )
+
+    def spans() -> Iterator[tuple[Place, float]]:
+        for first, last, score in ranked_spans(start[words], end[words], offsets, max_length):
+            if mended := edges.mended(int(offsets[first, 0]), int(offsets[last, 1])):
+                yield (window.context_index, *mended), score + log_yes
+
+    example = window.example
+    return Findings(math.exp(log_no), _first(spans(), example.top_k, example.distinct), window)
 
 
-def merge(one: Findings, other: Findings, top_k: int) -> Findings:
+def _first(ranked: Iterable[tuple[Place, float]], top_k: int, distinct: bool) -> dict[Place, float]:
+    """The first `top_k` different spans. With `distinct`, none that overlaps an earlier one."""
+    kept: dict[Place, float] = {}
+    in_text_order: list[Place] = []
+    for place, score in ranked:
+        if distinct:
+            index, start, end = place
+            at = bisect_left(in_text_order, place)
+            beside = in_text_order[max(0, at - 1) : at + 1]
+            if any(i == index and first < end and start < last for i, first, last in beside):
+                continue
+            in_text_order.insert(at, place)
+        kept.setdefault(place, score)
+        if len(kept) == top_k:
+            break
+    return kept
+
+
+def merge(one: Findings, other: Findings, top_k: int, distinct: bool = False) -> Findings:
     """A question is as answerable as its best window, so empty windows cannot outvote that one."""
-    scores = dict(one.log_scores)
-    for place, score in other.log_scores.items():
-        scores[place] = max(score, scores.get(place, -math.inf))
-    best = heapq.nsmallest(top_k, scores, key=lambda p: (-scores[p], p))
+    both = [*one.log_scores.items(), *other.log_scores.items()]
+    scores = _first(sorted(both, key=lambda span: (-span[1], span[0])), top_k, distinct)
+    leads = all(one.log_scores.get(place) == score for place, score in islice(scores.items(), 1))
     probability = min(one.no_answer_probability, other.no_answer_probability)
-    leads = best and one.log_scores.get(best[0]) == scores[best[0]]
-    window = one.window if leads else other.window
-    return Findings(probability, {place: scores[place] for place in best}, window)
+    return Findings(probability, scores, one.window if leads and one.window else other.window)
 
 
 def decide(example: Example, findings: Findings, threshold: float) -> Prediction:
@@ -114,9 +140,16 @@ def decide(example: Example, findings: Findings, threshold: float) -> Prediction
         for (index, start, end), log_score in findings.log_scores.items()
     )
     probability = findings.no_answer_probability
-    if not candidates or probability > threshold:
-        return Prediction("", None, None, probability, probability, candidates, None)
-    best = candidates[0]
-    return Prediction(
-        best.answer, best.start, best.end, best.score, probability, candidates, best.context_index
+    declined = Prediction(
+        "",
+        None,
+        None,
+        probability,
+        probability,
+        candidates,
+        None,
+        question_truncated=bool(findings.window and findings.window.question_truncated),
     )
+    if not candidates or probability > threshold:
+        return declined
+    return replace(declined, **vars(candidates[0]))

@@ -1,15 +1,15 @@
 """Shows a span in its sentence."""
 
-import re
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 import regex
 
+from qanet_reader.text.cleaning import TERMINAL_CODES
+from qanet_reader.text.layout import block_ends
 from qanet_reader.text.words import SENTENCE_ENDS
 
 _REACH = 300  # Characters on each side, for text that has no full stops.
-_BLANK_LINE = re.compile(r"\n\s*\n")
 _UNPRINTABLE = regex.compile(r"[\s\p{Cc}\p{Cs}]+")
 
 
@@ -19,9 +19,10 @@ def sentence_around(
     """The offsets of the sentences that hold `text[start:end]`."""
     offset = max(0, start - _REACH)
     words = [(w, offset + a, offset + b) for w, a, b in tokenize(text[offset : end + _REACH])]
-    first, last = min(start, words[0][1]), max(end, words[-1][2])
+    breaks = [offset + at for at in block_ends(text[offset : end + _REACH])]
+    first, last = (min(start, words[0][1]), max(end, words[-1][2])) if words else (start, end)
     for (word, _, stop), (_, resume, _) in pairwise(words):
-        if word in SENTENCE_ENDS or _BLANK_LINE.search(text, stop, resume):
+        if word in SENTENCE_ENDS or any(stop <= at < resume for at in breaks):
             if stop >= end:
                 return first, stop
             if resume <= start:
@@ -31,4 +32,4 @@ def sentence_around(
 
 def printable(text: str) -> str:
     """The text on one line, without the control characters that a terminal would act on."""
-    return _UNPRINTABLE.sub(" ", text)
+    return _UNPRINTABLE.sub(" ", regex.sub(TERMINAL_CODES, "", text))

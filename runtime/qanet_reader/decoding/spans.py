@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 
-def top_spans(
-    start: np.ndarray, end: np.ndarray, offsets: np.ndarray, max_length: int, k: int
+def ranked_spans(
+    start: np.ndarray, end: np.ndarray, offsets: np.ndarray, max_length: int
 ) -> Iterator[tuple[int, int, float]]:
-    """The k spans of at most `max_length` tokens with the largest `p(start) p(end)`, best first.
+    """The spans of at most `max_length` tokens, from the largest `p(start) p(end)` down.
 
     `start` and `end` are the log-probabilities of the window's tokens, without the sentinel. A span
     is its first and its last token, and its log-probability given that the window holds an answer.
@@ -19,11 +19,16 @@ def top_spans(
     band = min(max_length, len(start))
     ends = sliding_window_view(np.concatenate([end, np.full(band - 1, -np.inf)]), band)
     scores = (start[:, None] + ends).ravel()  # (first token * length,)
-    best = [scores.argmax()] if k == 1 else np.argsort(-scores, kind="stable")[:k]
-    for index in best:
-        if scores[index] > -np.inf:
-            first, more = divmod(int(index), band)
-            yield first, first + more, float(scores[index])
+    for index in _descending(scores):
+        if not scores[index] > -np.inf:
+            return
+        first, more = divmod(index, band)
+        yield first, first + more, float(scores[index])
+
+
+def _descending(scores: np.ndarray) -> Iterator[int]:
+    yield int(scores.argmax())  # Mostly no other is asked for.
+    yield from np.argsort(-scores, kind="stable")[1:].tolist()
 
 
 def _normalized(scores: np.ndarray) -> np.ndarray:

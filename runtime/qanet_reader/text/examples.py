@@ -23,19 +23,31 @@ class Example:
     top_k: int = 1
     always_answer: bool | None = None  # None leaves it to the model's setting.
     attention: bool = False
+    distinct: bool = False
+    aliases: tuple[str, ...] = ()  # If there are any, they are scored in place of the answers.
 
     @property
     def gold_texts(self) -> list[str]:
-        return [answer.text for answer in self.answers or ()]
+        return [*self.aliases] or [answer.text for answer in self.answers or ()]
 
 
 def locate(answer: Answer, context: str) -> Answer | None:
-    """The occurrence of the answer's text that is nearest to its stated start, if there is one."""
+    """The answer at its stated start, or else the nearest occurrence: a whole word if any is."""
+    if not answer.text.strip():
+        return None
     start = answer.start or 0
-    if start >= 0 and context.startswith(answer.text, start):
-        return Answer(answer.text, start)
+    if answer.start is not None and start >= 0 and context.startswith(answer.text, start):
+        return answer
     # Converters change line ends and trim spaces, so any white space matches any other.
     pattern = r"\s+".join(map(re.escape, answer.text.split()))
     start += len(answer.text) - len(answer.text.lstrip())
-    found = (Answer(match[1], match.start()) for match in re.finditer(f"(?=({pattern}))", context))
-    return min(found, key=lambda occurrence: abs((occurrence.start or 0) - start), default=None)
+    found = min(
+        re.finditer(f"(?=({pattern}))", context),
+        key=lambda match: (_cuts_a_word(context, *match.span(1)), abs(match.start() - start)),
+        default=None,
+    )
+    return found and Answer(found[1], found.start())
+
+
+def _cuts_a_word(text: str, *edges: int) -> bool:
+    return any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in edges)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+import regex
+
 from qanet_reader.errors import InputError
+from qanet_reader.text.cleaning import TERMINAL_CODES
 from qanet_reader.text.examples import Example
 from qanet_reader.text.records import Record, checked
 from qanet_reader.text.words import PIECE
 
 # About three million English words, over all the documents of one question.
 MAX_CHARACTERS = 20_000_000
+MAX_TOP_K = 10_000
 
 _CONTEXT_KEYS = ("context", "passage", "contexts")
 
@@ -16,7 +20,7 @@ _CONTEXT_KEYS = ("context", "passage", "contexts")
 def parse_request(value: Any) -> Example:
     record = Record(value)
     question = record.required("question", str)
-    if not PIECE.search(question):
+    if not PIECE.search(regex.sub(TERMINAL_CODES, "", question)):
         raise InputError('"question" is empty.')
 
     keys = [key for key in _CONTEXT_KEYS if record.fields.get(key) is not None]
@@ -32,8 +36,8 @@ def parse_request(value: Any) -> Example:
             f"the text has {size:,} characters, and the limit is {MAX_CHARACTERS:,}. Split it."
         )
 
-    if (top_k := record.optional("top_k", int, default=1)) < 1:
-        raise InputError(f'"top_k" must be at least 1, not {top_k}.')
+    if not 1 <= (top_k := record.optional("top_k", int, default=1)) <= MAX_TOP_K:
+        raise InputError(f'"top_k" must be at least 1 and at most {MAX_TOP_K:,}, not {top_k}.')
     return Example(
         None,
         question,
@@ -41,4 +45,5 @@ def parse_request(value: Any) -> Example:
         top_k=top_k,
         always_answer=record.optional("always_answer", bool),
         attention=record.optional("attention", bool, default=False),
+        distinct=record.optional("distinct", bool, default=False),
     )

@@ -37,6 +37,7 @@ class Window(NamedTuple):
     label: Span
     plausible: Span  # A wrong answer that the data offers for an unanswerable question.
     no_answer_offset: float = 0.0  # Added to the log-odds of "no answer" in the loss.
+    question_truncated: bool = False
 
 
 def window_starts(length: int, size: int, overlap: int) -> list[int]:
@@ -75,6 +76,7 @@ def cut_windows(
     size: int,
     overlap: int,
     training: bool = False,
+    question_truncated: bool = False,
 ) -> Iterator[Window]:
     """The windows of one context. In training, one more is centred on an answer that all cut."""
 
@@ -101,4 +103,5 @@ def cut_windows(
             text.cut(start, stop),
             _label(gold, start, stop) if labelled else UNLABELLED,
             max(_label(plausible, start, stop), NO_ANSWER),
+            question_truncated=question_truncated,
         )

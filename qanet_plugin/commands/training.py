@@ -1,0 +1,102 @@
+"""`allennlp train` for our models: it keeps its inputs, and recovers from a kill at any moment."""
+
+import argparse
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from allennlp.commands.train import train_model
+from allennlp.common import Params
+from allennlp.training.util import make_vocab_from_params
+from overrides import overrides
+
+from qanet_plugin import archives
+from qanet_plugin.archives import CONFIG_NAME
+from qanet_plugin.errors import InputError
+from qanet_plugin.locations import existing
+from qanet_plugin.storage import PARTIAL_FILES, atomic_write
+
+_INPUT_KEYS = (
+    "_data_path",
+    "pretrained_file",
+    "word_vectors",
+    "archive_file",
+    "model_name",
+    "directory",
+)
+
+
+class _Config(Params):
+    @overrides(check_signature=False)
+    def to_file(self, params_file: str) -> None:
+        with atomic_write(params_file) as partial:
+            super().to_file(str(partial))
+
+
+def run(args: argparse.Namespace) -> None:
+    config = _Config(Params.from_file(args.param_path, args.overrides).params)
+    folder, recover = Path(args.serialization_dir), args.recover
+    if args.force and not recover:
+        _refuse_to_delete(folder, [args.param_path, *_inputs(config.params)])
+    elif recover and not args.force:
+        recover = _prepare_recovery(folder, config)
+    train_model(
+        config,
+        folder,
+        recover=recover,
+        force=args.force,
+        node_rank=args.node_rank,
+        include_package=args.include_package,
+        dry_run=args.dry_run,
+        file_friendly_logging=args.file_friendly_logging,
+    )
+
+
+def _inputs(node: dict[str, Any]) -> Iterator[str]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _inputs(value)
+        elif isinstance(value, str) and key.endswith(_INPUT_KEYS):
+            yield value
+
+
+def _refuse_to_delete(folder: Path, inputs: list[str]) -> None:
+    for path in existing(inputs):
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"{folder}: --force would delete the input {path}. Name another folder."
+            )
+
+
+def _prepare_recovery(folder: Path, config: Params) -> bool:
+    """Make the run's folder fit the config where they may differ. False if nothing is saved yet."""
+    for leftover in folder.glob(PARTIAL_FILES):
+        leftover.unlink(missing_ok=True)
+    if not folder.exists() or not os.listdir(folder):
+        return False
+    with suppress(FileNotFoundError):
+        if not (folder / CONFIG_NAME).stat().st_size:  # Stock AllenNLP was killed as it wrote this.
+            config.to_file(str(folder / CONFIG_NAME))
+    if not (stored := archives.stored_config(folder)):
+        if (folder / CONFIG_NAME).exists():
+            raise InputError(
+                f"{folder / CONFIG_NAME}: this is not a config. Restore it, or empty it."
+            )
+        return True
+
+    for name in ("dataset_reader", "validation_dataset_reader"):
+        if "text_version" not in stored.get(name, {}):  # A run keeps the text that it began with.
+            config.params.get(name, {}).pop("text_version", None)
+    # AllenNLP refuses to recover if the config differs at all, even just to train for longer.
+    trainer = config.params.get("trainer", {})
+    if trainer.get("type") == "recoverable" and "num_epochs" in trainer and "trainer" in stored:
+        stored["trainer"]["num_epochs"] = trainer["num_epochs"]
+    if stored == config.params:
+        config.to_file(str(folder / CONFIG_NAME))
+        if "distributed" in stored and not any(folder.glob("*.th")):
+            shutil.rmtree(folder / "vocabulary", ignore_errors=True)
+            make_vocab_from_params(config.duplicate(), folder)  # The workers expect to find it.
+    return True
