@@ -53,7 +53,8 @@ def locate(location: PathOrStr) -> Path:
 
     A run's folder stands for its archive, or for itself if it has trained on since, or has none.
     """
-    if location in SHIPPED and not Path(location).exists():
+    signs = (Path(location, name) for name in ("", CONFIG_NAME, _ARCHIVE))
+    if location in SHIPPED and not any(map(Path.is_file, signs)):
         return SHIPPED[str(location)]
     found = local_path(location)
     if not found.is_dir():
@@ -101,7 +102,7 @@ def _broken(location: PathOrStr, fault: str, detail: object) -> ArchiveError:
 
 def files_of(location: PathOrStr) -> list[Path]:
     """The files that a model is read from."""
-    if not (found := locate(location)).is_dir() and not Path(location).is_dir():
+    if not (found := locate(location)).is_dir() and found.name != _ARCHIVE:
         return [found]
     folder = found if found.is_dir() else found.parent
     parts = [folder / name for name in (_ARCHIVE, _WEIGHTS, _BEST_WEIGHTS, *_OTHER_FILES)]

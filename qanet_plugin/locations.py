@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from allennlp.common.file_utils import cached_path
-
+from qanet_plugin.downloads import GLOVE, downloaded
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage import is_stream
 
@@ -17,7 +16,7 @@ SHIPPED_MODEL = Path(__file__).parent / "pretrained" / "qanet-small.tar.gz"
 # Jsonnet cannot give an environment variable a default, so configs name these and we expand them.
 DEFAULT_LOCATIONS = {
     "SQUAD_DIR": "https://rajpurkar.github.io/SQuAD-explorer/dataset",
-    "WORD_VECTORS": "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+    "WORD_VECTORS": GLOVE,
     "READER_ARCHIVE": str(SHIPPED_MODEL),
 }
 _VARIABLE = re.compile(r"^\$([A-Z_]+)")
@@ -41,7 +40,7 @@ def local_path(location: PathOrStr) -> Path:
     advice = f" Set {variable[1]} to a local copy." if variable else ""
     if "://" in name:
         try:
-            return Path(cached_path(name))
+            return downloaded(name)
         except Exception as error:  # Each protocol's client has exceptions of its own.
             raise InputError(f"{name}: the download failed ({error}).{advice}") from None
     for candidate in (Path(name), Path(f"{name}.gz")):

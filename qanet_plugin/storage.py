@@ -1,18 +1,23 @@
 """Where cached files live, and how to write a file so that it is whole or absent."""
 
 import errno
+import logging
 import os
 import re
 import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import torch
+
+logger = logging.getLogger(__name__)
 
 PARTIAL_FILES = ".*.partial"
 
@@ -54,6 +59,23 @@ def atomic_write(path: str | os.PathLike) -> Iterator[Path]:
         finally:
             with suppress(OSError):
                 partial.unlink()
+
+
+def cached_arrays(name: str, compute: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """What `compute` gives, from the cache if it is there and whole."""
+    path = cache_directory() / f"{name}.npz"
+    try:
+        with path.open("rb") as file, np.load(file) as stored:  # The zip format has checksums.
+            return dict(stored)
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        logger.info("Making %s", path)
+    arrays = compute()
+    try:
+        with atomic_write(path) as partial, partial.open("wb") as output:
+            np.savez(output, allow_pickle=False, **arrays)
+    except OSError as error:
+        logger.warning("Nothing was cached (%s). Set QANET_CACHE to another folder.", error)
+    return arrays
 
 
 def is_stream(path: str | os.PathLike) -> bool:

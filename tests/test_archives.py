@@ -55,6 +55,8 @@ def test_a_shipped_model_goes_by_its_name_unless_a_file_has_it(tmp_path, allennl
     monkeypatch.chdir(tmp_path)
     allennlp("predict", "qanet-small", FIXTURES / "questions.jsonl", "--output-file", "out")
     assert read_lines(tmp_path / "out")[0]["answer"] == "1781"
+    os.mkdir("qanet-small")
     assert json.loads(allennlp("evaluate", "qanet-small", DEV))["f1"] > 60
+    os.rmdir("qanet-small")
     shutil.copy(TINY_ARCHIVE, "qanet-small")
     assert archives.locate("qanet-small").samefile(tmp_path / "qanet-small")

@@ -1,8 +1,6 @@
 """Texts tokenised once into flat arrays, and a cache of those arrays on disk."""
 
 import hashlib
-import logging
-import zipfile
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
@@ -14,11 +12,9 @@ from allennlp.data import TextFieldTensors, Token, TokenIndexer, Vocabulary
 from qanet_plugin.data import tokens
 from qanet_plugin.data.indexers import indexes_word_by_word
 from qanet_plugin.data.placing import tags_of
-from qanet_plugin.storage import atomic_write, cache_directory
+from qanet_plugin.storage import cached_arrays
 from qanet_reader.text.windows import Text
 from qanet_reader.text.words import SENTENCE_ENDS, SENTINEL, stem
-
-logger = logging.getLogger(__name__)
 
 # The first two words of every corpus.
 PADDING_ID, SENTINEL_ID = 0, 1
@@ -146,16 +142,4 @@ def _cached_arrays(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
     key = hashlib.sha256(f"{tokens.FINGERPRINT} {clean}".encode())
     for text in texts:
         key.update(f"{len(text)} {text}".encode(errors="surrogatepass"))
-    path = cache_directory() / f"tokens-{key.hexdigest()[:32]}.npz"
-    try:
-        with path.open("rb") as file, np.load(file) as stored:  # The zip format has checksums.
-            return {name: stored[name] for name in ("words", "ids", "offsets", "bounds")}
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
-        logger.info("Tokenising %d texts into %s", len(texts), path)
-    arrays = _tokenize(texts, clean)
-    try:
-        with atomic_write(path) as partial, partial.open("wb") as output:
-            np.savez(output, allow_pickle=False, **arrays)
-    except OSError as error:
-        logger.warning("The tokens were not cached (%s). Set QANET_CACHE to another folder.", error)
-    return arrays
+    return cached_arrays(f"tokens-{key.hexdigest()[:32]}", lambda: _tokenize(texts, clean))

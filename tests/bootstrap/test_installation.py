@@ -87,11 +87,22 @@ def test_switched_off_or_without_pip_the_launcher_prints_the_command(
         scripts / "allennlp",
         "--help",
         cwd=tmp_path,
-        env=os.environ | {"QANET_AUTO_INSTALL": switch},
+        env={"QANET_AUTO_INSTALL": switch, "PATH": str(tmp_path)},
     )
     assert result.returncode == 1
     assert f"{scripts}/python -m pip install --no-deps --require-hashes -r " in result.stderr
-    assert ("Installing" in result.stderr) == (switch == "1")
+    assert f"{scripts}/python -m ensurepip\n" in result.stderr
+
+
+def test_without_pip_the_launcher_uses_uv(bare_environment, tmp_path):
+    scripts, _ = bare_environment
+    (tmp_path / "uv").write_text('#!/bin/sh\necho "uv got $*" >&2; exit 1')
+    (tmp_path / "uv").chmod(0o755)
+    result = run(scripts / "allennlp", "--help", cwd=tmp_path, env={"PATH": str(tmp_path)})
+    assert (
+        f"uv got pip install --python {scripts}/python --no-deps --require-hashes" in result.stderr
+    )
+    assert "-m pip" not in result.stderr
 
 
 def test_importing_the_package_installs_nothing(bare_environment, tmp_path):

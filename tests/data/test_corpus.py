@@ -1,6 +1,6 @@
 import pytest
 
-from qanet_plugin.data import corpus, tokens
+from qanet_plugin.data import tokens
 from qanet_plugin.data.corpus import Corpus
 
 TEXTS = ["The cat sat.", "the dog", "", "The cat sat."]
@@ -51,7 +51,7 @@ def test_an_interrupted_write_leaves_nothing(cache, monkeypatch):
         file.write(b"PK")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(corpus.np, "savez", interrupted)
+    monkeypatch.setattr("numpy.savez", interrupted)
     with pytest.raises(KeyboardInterrupt):
         Corpus(TEXTS, cached=True)
     assert not list(cache.iterdir())

@@ -179,6 +179,7 @@ def test_repair_prefers_a_whole_word():
         (b"Dear all,\nthis is prose.", "neither JSON, nor a table"),
         (b"question,context,answer\nWho?,Al, Bo,Al\n", "line 2: the row has 4 cells"),
         (b'question,context,answer\nQ,C,\nWho?,"Al,Al\n', "line 3: the row's quotes are broken"),
+        (b"id,question,context,answer\n1,Q,C,\nTotal,,,\n", "line 3: the row has no question"),
         (b"question,context\nWho?,Al\n", 'the key "answers" is missing'),
         (b"[" * 100_000, "line 1: the JSON is nested too deep"),
         (gzip.compress(bytes(10**6)) * 101, "unpacks to over .* the limit"),

@@ -116,6 +116,6 @@ def test_unset_variables_mean_the_official_downloads_and_a_failure_names_them(
         raise ConnectionError("offline")
 
     monkeypatch.delenv(variable)
-    monkeypatch.setattr(locations, "cached_path", offline)
+    monkeypatch.setattr(locations, "downloaded", offline)
     with pytest.raises(InputError, match=f"https://.*download failed.*Set {variable}"):
         locations.local_path(f"${variable}")

@@ -1,5 +1,6 @@
 import gzip
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from allennlp.data import Token, Vocabulary
 
 from qanet_plugin import InputError
+from qanet_plugin.data.formats import vectors
 from qanet_plugin.data.formats.vectors import first_words, load_vectors
 from qanet_plugin.data.indexers import CasedWordIndexer
 from qanet_plugin.models.from_files import WordVectorsFromFile
@@ -117,3 +119,30 @@ def test_new_words_from_another_source_are_mapped_onto_the_models_own(tmp_path):
         vocabulary(*known, "new"), extension_pretrained_file=str(tmp_path / "turned.txt")
     )
     assert embedder.weight[-1].tolist() == pytest.approx([2, 3], abs=1e-5)
+
+
+def test_a_binary_file_is_named_as_such(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(2, 300)).astype("f")
+    (tmp_path / "a.bin").write_bytes(
+        b"2 300\n" + b"".join(b"a " + r.tobytes() + b"\n" for r in rows)
+    )
+    with pytest.raises(InputError, match=r"a\.bin: this is a binary file, such as word2vec's"):
+        load_vectors(str(tmp_path / "a.bin"), ["a"], 300)
+
+
+def test_an_undecodable_word_is_skipped_and_counted(tmp_path, caplog):
+    (tmp_path / "a.txt").write_bytes(b"caf\xc3 1 2\nb 3 4\n")
+    assert load_vectors(str(tmp_path / "a.txt"), ["b"], 2)[0].tolist() == [[3, 4]]
+    assert "not UTF-8: 1" in caplog.text
+
+
+def test_a_file_is_scanned_once_for_the_same_words_until_it_changes(glove, monkeypatch):
+    def read():
+        return first_words(glove, 1), load_vectors(glove, ["zoo"], 2)[0].tolist()
+
+    assert read() == (["the"], [[11, 12]])
+    with monkeypatch.context() as patch:
+        patch.delattr(vectors, "_text_entries")
+        assert read() == (["the"], [[11, 12]])
+    Path(glove).write_text("zoo 1 1\n")
+    assert read() == (["zoo"], [[1, 1]])

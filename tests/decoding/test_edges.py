@@ -25,6 +25,8 @@ def mended(marked):
         ('he said "¦no" twice¦', '"no" twice'),
         ("\u201cthe ¦big\u201d one¦", None),
         ("a 'big ¦red' bus¦", None),
+        ("at ¦<a@b.org¦>, if 1 < 2", "<a@b.org>"),
+        ("if ¦1 < 2¦ and 3 > 2", "1 < 2"),
         ("(see ¦page 4¦) too", "page 4"),
         ("¦1) the players' 12\" disc isn't¦ here", "1) the players' 12\" disc isn't"),
         ("\x1b[1m¦a\x1b[0m b¦ c]", "a\x1b[0m b"),

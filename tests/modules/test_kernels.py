@@ -1,4 +1,5 @@
 import platform
+import shutil
 
 import pytest
 import torch
@@ -103,3 +104,24 @@ def test_a_damaged_library_is_built_again(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("QANET_CACHE", str(tmp_path))
     (tmp_path / whole.name).write_bytes(damage(whole.read_bytes()))
     assert library._build().read_bytes() == whole.read_bytes()
+
+
+@pytest.mark.parametrize("compiler", ["clang++ -O2", "c++"])
+def test_clang_and_a_compiler_without_openmp_give_the_same(
+    tmp_path, monkeypatch, rebuilt, compiler
+):
+    if not shutil.which(compiler.split()[0]):
+        pytest.skip("no clang")
+    script = tmp_path / "no-openmp"  # As Apple's clang is.
+    script.write_text('#!/bin/sh\ncase " $* " in *" -fopenmp "*) exit 1;; esac\nexec "$@"')
+    monkeypatch.setenv("CXX", f"sh {script} {compiler}")
+    for name in SUBLAYERS:
+        compare_with_pytorch(name, 0.3)
+
+
+def test_an_unchecked_system_runs_plain_pytorch_unless_asked(monkeypatch, rebuilt):
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    assert library.load() is None
+    library.load.cache_clear()
+    monkeypatch.setenv("QANET_KERNELS", "1")
+    assert library.load() is not None

@@ -84,6 +84,8 @@ def _records(rows: Any, header: list[str], name: str) -> Iterator[Record]:
                 )
             # A spreadsheet may leave out a row's last cells if they are empty.
             cells = with_our_names(dict(zip(names, row + [""] * len(header), strict=False)))
+            if "question" in cells and not (cells["question"] + cells["context"]).strip():
+                raise InputError(f"{place}: the row has no question and no context. Remove it.")
             yield Record(_typed(cells), place)
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: the row's quotes are broken: {error}.") from None

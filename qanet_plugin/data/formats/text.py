@@ -105,10 +105,15 @@ def lines_of(stream: io.BufferedReader, name: str) -> Iterator[str]:
         yield decode(line, name, number)
 
 
-def decode(content: bytes, name: str, first_line: int = 1) -> str:
-    for start, form in _OTHER_FORMS.items() if first_line == 1 else ():
+def refuse_other_forms(content: bytes, name: str) -> None:
+    for start, form in _OTHER_FORMS.items():
         if content.startswith(start):
             raise InputError(f"{name}: this is {form}.")
+
+
+def decode(content: bytes, name: str, first_line: int = 1) -> str:
+    if first_line == 1:
+        refuse_other_forms(content, name)
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -55,7 +55,7 @@ class SublayerStack(Seq2SeqEncoder):
 
     def compile_sublayers(self) -> None:
         """Run the sublayers under `torch.compile`, for any length, in place of the CPU kernels."""
-        if not shutil.which(library.compiler()):
+        if not shutil.which(library.compiler()[0]):
             logger.warning("torch.compile needs a C++ compiler, and there is none. Not compiling.")
             return
         sublayers: Iterable[Any] = self.sublayers

@@ -23,7 +23,7 @@ struct Head {
   const bool causal;
 
   // Head `index` of a (length, 3 * width) matrix that holds queries, keys and values side by side.
-  Head(const Matrix all, long index, long size, bool causal = false)
+  Head(const Matrix all, Int index, Int size, bool causal = false)
       : query(all.columns_from(index * size, size)),
         key(all.columns_from(all.columns / 3 + index * size, size)),
         value(all.columns_from(all.columns / 3 * 2 + index * size, size)), causal(causal) {}
@@ -39,19 +39,19 @@ struct Head {
   }
 
   // The attention weights of `count` queries, (keys, queries).
-  Matrix weights(long first, long count, Scratch& scratch) const {
+  Matrix weights(Int first, Int count, Scratch& scratch) const {
     const Matrix scores = scratch(key.rows, whole_vectors(count));
     multiply(scores, key, as_panel(query.rows_from(first, count), scratch));
-    for (long r = first + 1; causal && r < scores.rows; r++)
+    for (Int r = first + 1; causal && r < scores.rows; r++)
       std::fill_n(&scores(r, 0), std::min(r - first, count), -INFINITY);
     const float factor = scale() * float(M_LOG2E);
-    for (long c = 0; c < scores.columns; c += LANES) {
-      Vec top = scores.vec(0, c), total{};
-      for (long r = 1; r < scores.rows; r++) top = scores.vec(r, c) > top ? scores.vec(r, c) : top;
-      for (long r = 0; r < scores.rows; r++)
-        total += scores.vec(r, c) = power_of_two((scores.vec(r, c) - top) * factor);
+    for (Int c = 0; c < scores.columns; c += LANES) {
+      Vec top = *scores.vec(0, c), total{};
+      for (Int r = 1; r < scores.rows; r++) top = *scores.vec(r, c) > top ? *scores.vec(r, c) : top;
+      for (Int r = 0; r < scores.rows; r++)
+        total += *scores.vec(r, c) = power_of_two((*scores.vec(r, c) - top) * factor);
       total = 1 / total;
-      for (long r = 0; r < scores.rows; r++) scores.vec(r, c) *= total;
+      for (Int r = 0; r < scores.rows; r++) *scores.vec(r, c) *= total;
     }
     return scores;
   }
@@ -65,9 +65,9 @@ struct Head {
   }
 
   void forward(const Matrix out) const {
-    for (long first = 0; first < query.rows; first += PANEL) {
+    for (Int first = 0; first < query.rows; first += PANEL) {
       Scratch scratch;
-      const long count = std::min(PANEL, query.rows - first);
+      const Int count = std::min(PANEL, query.rows - first);
       gather(value, weights(first, count, scratch), out.rows_from(first, count));
     }
   }
@@ -77,17 +77,17 @@ struct Head {
     Scratch outer;
     const Matrix dkey = outer(key.rows, whole_vectors(key.columns)),
                  dvalue = outer(dkey.rows, dkey.columns);
-    for (long first = 0; first < query.rows; first += PANEL) {
+    for (Int first = 0; first < query.rows; first += PANEL) {
       Scratch scratch;
-      const long count = std::min(PANEL, query.rows - first);
+      const Int count = std::min(PANEL, query.rows - first);
       const Matrix p = weights(first, count, scratch), dscores = scratch(p.rows, p.columns);
       multiply(dscores, value, as_panel(dout.rows_from(first, count), scratch));
       const float factor = scale();
-      for (long c = 0; c < p.columns; c += LANES) {
+      for (Int c = 0; c < p.columns; c += LANES) {
         Vec mean{};
-        for (long r = 0; r < p.rows; r++) mean += p.vec(r, c) * dscores.vec(r, c);
-        for (long r = 0; r < p.rows; r++)
-          dscores.vec(r, c) = p.vec(r, c) * (dscores.vec(r, c) - mean) * factor;
+        for (Int r = 0; r < p.rows; r++) mean += *p.vec(r, c) * *dscores.vec(r, c);
+        for (Int r = 0; r < p.rows; r++)
+          *dscores.vec(r, c) = *p.vec(r, c) * (*dscores.vec(r, c) - mean) * factor;
       }
       multiply(dvalue, p.columns_from(0, count), dout.rows_from(first, count), first > 0);
       multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count), first > 0);

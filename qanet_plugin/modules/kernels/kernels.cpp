@@ -2,16 +2,20 @@
 //
 // Sequences lie end to end without padding. A thread takes a sequence through the whole sublayer,
 // so everything in between stays in its cache.
+#ifdef _OPENMP
 #include <omp.h>
+#else
+inline int omp_get_thread_num() { return 0; }
+#endif
 
 #include "attention.h"
 #include "layers.h"
 
 // Mirrored by `_Call` in operators.py.
 struct Call {
-  long kind, threads, sequences, width, size, saved_width, parameter_count, seed;
+  Int kind, threads, sequences, width, size, saved_width, parameter_count, seed;
   double dropout;
-  const long* bounds;
+  const Int* bounds;
   float* const* parameters;
   float *input, *output, *saved, *output_grad, *input_grad, *parameter_grads;
 };
@@ -21,7 +25,7 @@ struct Convolution {
   const Depthwise depthwise;
   const Linear pointwise;
 
-  Convolution(Parameters& from, Scratch& scratch, long width, long size)
+  Convolution(Parameters& from, Scratch& scratch, Int width, Int size)
       : depthwise(from, scratch, width, size), pointwise(from, scratch, width, width) {}
 
   void forward(const Matrix x, const Matrix saved, const Matrix y) const {
@@ -44,9 +48,9 @@ struct Convolution {
 template <bool CAUSAL>
 struct SelfAttention {
   const Linear project, combine;
-  const long heads, head_size;
+  const Int heads, head_size;
 
-  SelfAttention(Parameters& from, Scratch& scratch, long width, long size)
+  SelfAttention(Parameters& from, Scratch& scratch, Int width, Int size)
       : project(from, scratch, width, 3 * width), combine(from, scratch, width, width),
         heads(size), head_size(width / size) {}
 
@@ -59,7 +63,7 @@ struct SelfAttention {
   }
   void forward(const Matrix x, const Matrix saved, const Matrix y) const {
     project.forward(x, projected(saved));
-    for (long h = 0; h < heads; h++)
+    for (Int h = 0; h < heads; h++)
       Head(projected(saved), h, head_size, CAUSAL)
           .forward(attended(saved).columns_from(h * head_size, head_size));
     combine.forward(attended(saved), y);
@@ -68,7 +72,7 @@ struct SelfAttention {
     Scratch scratch;
     const Matrix dattended = scratch(x.rows, x.columns), dprojected = scratch(x.rows, 3 * x.columns);
     combine.backward(attended(saved), dy, dattended);
-    for (long h = 0; h < heads; h++)
+    for (Int h = 0; h < heads; h++)
       Head(projected(saved), h, head_size, CAUSAL)
           .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size));
     project.backward(x, dprojected, dx);
@@ -79,7 +83,7 @@ struct SelfAttention {
 struct FeedForward {
   const Linear expand, contract;
 
-  FeedForward(Parameters& from, Scratch& scratch, long width, long size)
+  FeedForward(Parameters& from, Scratch& scratch, Int width, Int size)
       : expand(from, scratch, width, size), contract(from, scratch, size, width) {}
 
   void forward(const Matrix x, const Matrix saved, const Matrix y) const {
@@ -109,10 +113,10 @@ void run(const Call& call) {
     const Branch branch(parameters, outer, call.width, call.size);
     const Dropout dropout(call.dropout, call.seed);
 #pragma omp for schedule(static, 1)
-    for (long sequence = 0; sequence < call.sequences; sequence++) {
-      const long first = call.bounds[sequence], length = call.bounds[sequence + 1] - first;
-      const long width = call.width;
-      const auto own = [=](float* all, long columns) {
+    for (Int sequence = 0; sequence < call.sequences; sequence++) {
+      const Int first = call.bounds[sequence], length = call.bounds[sequence + 1] - first;
+      const Int width = call.width;
+      const auto own = [=](float* all, Int columns) {
         return Matrix::dense(all + first * columns, length, columns);
       };
       Scratch scratch;
@@ -124,13 +128,13 @@ void run(const Call& call) {
       if (!grads) {
         const Matrix y = own(call.output, width);
         branch.forward(normed, saved, f);
-        each_vector(y, [=](long r, long c) {
-          y.vec(r, c) = x.vec(r, c) + dropout(f.vec(r, c), (first + r) * width + c);
+        each_vector(y, [=](Int r, Int c) {
+          *y.vec(r, c) = *x.vec(r, c) + dropout(*f.vec(r, c), (first + r) * width + c);
         });
       } else {
         const Matrix dy = own(call.output_grad, width), dnormed = scratch(length, width);
-        each_vector(f, [=](long r, long c) {
-          f.vec(r, c) = dropout(dy.vec(r, c), (first + r) * width + c);
+        each_vector(f, [=](Int r, Int c) {
+          *f.vec(r, c) = dropout(*dy.vec(r, c), (first + r) * width + c);
         });
         branch.backward(normed, saved, f, dnormed);
         norm.backward(x, moments, dnormed, dy, own(call.input_grad, width));
@@ -147,26 +151,26 @@ extern "C" void sublayer(const Call* call) {
 }
 
 // What dropout multiplies each of a sublayer's `count` outputs by.
-extern "C" void dropout_scales(float* out, long count, double rate, long seed) {
+extern "C" void dropout_scales(float* out, Int count, double rate, Int seed) {
   const Dropout dropout(rate, seed);
-  for (long place = 0; place < count; place += LANES) *(Vec*)(out + place) = dropout(Vec{} + 1, place);
+  for (Int place = 0; place < count; place += LANES) *(Vec*)(out + place) = dropout(Vec{} + 1, place);
 }
 
 // out = a b, for any sizes and strides.
-extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, long threads) {
-  constexpr long ROWS = 384, DEPTH = 128;
+extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, Int threads) {
+  constexpr Int ROWS = 384, DEPTH = 128;
 #pragma omp parallel for collapse(2) schedule(dynamic) num_threads(threads)
-  for (long row = 0; row < out->rows; row += ROWS)
-    for (long column = 0; column < out->columns; column += PANEL) {
-      const long rows = std::min(ROWS, out->rows - row);
-      const long columns = std::min(PANEL, out->columns - column);
+  for (Int row = 0; row < out->rows; row += ROWS)
+    for (Int column = 0; column < out->columns; column += PANEL) {
+      const Int rows = std::min(ROWS, out->rows - row);
+      const Int columns = std::min(PANEL, out->columns - column);
       Scratch scratch;
       const Matrix total = scratch(rows, whole_vectors(columns)),
                    panel = scratch(DEPTH, total.columns);
       clear(total);
       clear(panel);
-      for (long k = 0; k < a->columns; k += DEPTH) {
-        const long depth = std::min(DEPTH, a->columns - k);
+      for (Int k = 0; k < a->columns; k += DEPTH) {
+        const Int depth = std::min(DEPTH, a->columns - k);
         copy(panel, b->rows_from(k, depth).columns_from(column, columns));
         multiply(total, a->rows_from(row, rows).columns_from(k, depth), panel, true);
       }

@@ -12,7 +12,7 @@ struct Parameters {
   float* const* values;
   float* grads;
 
-  Parameter next(long rows, long columns) {
+  Parameter next(Int rows, Int columns) {
     const Parameter result{Matrix::dense(*values++, rows, columns),
                            Matrix::dense(grads, rows, columns)};
     if (grads) grads += rows * columns;
@@ -21,11 +21,11 @@ struct Parameters {
 };
 
 inline void relu(const Matrix x) {
-  each_vector(x, [=](long r, long c) { x.vec(r, c) = x.vec(r, c) < 0 ? Vec{} : x.vec(r, c); });
+  each_vector(x, [=](Int r, Int c) { *x.vec(r, c) = *x.vec(r, c) < 0 ? Vec{} : *x.vec(r, c); });
 }
 
 inline void relu_backward(const Matrix y, const Matrix grad) {
-  each_vector(y, [=](long r, long c) { grad.vec(r, c) = y.vec(r, c) > 0 ? grad.vec(r, c) : Vec{}; });
+  each_vector(y, [=](Int r, Int c) { *grad.vec(r, c) = *y.vec(r, c) > 0 ? *grad.vec(r, c) : Vec{}; });
 }
 
 // The mask is a hash of the seed and the place, so the backward pass need not store it.
@@ -35,7 +35,7 @@ struct Dropout {
   Bits lanes;
 
   Dropout(double rate, uint32_t seed) : seed(seed), limit(rate * 0x1p32), scale(1 / (1 - rate)) {
-    for (long lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    for (Int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
   }
   Vec operator()(Vec x, uint32_t place) const {
     if (!limit) return x;
@@ -49,41 +49,41 @@ struct Dropout {
 struct LayerNorm {
   const Parameter gain, bias;
 
-  LayerNorm(Parameters& from, long width) : gain(from.next(1, width)), bias(from.next(1, width)) {}
+  LayerNorm(Parameters& from, Int width) : gain(from.next(1, width)), bias(from.next(1, width)) {}
 
   // Each row of `moments` receives the mean and 1 / deviation.
   void forward(const Matrix x, const Matrix y, const Matrix moments) const {
-    for (long r = 0; r < x.rows; r++) {
+    for (Int r = 0; r < x.rows; r++) {
       Vec total{}, squares{};
-      for (long c = 0; c < x.columns; c += LANES) total += x.vec(r, c);
+      for (Int c = 0; c < x.columns; c += LANES) total += *x.vec(r, c);
       const float mean = moments(r, 0) = sum(total) / x.columns;
-      for (long c = 0; c < x.columns; c += LANES)
-        squares += (x.vec(r, c) - mean) * (x.vec(r, c) - mean);
+      for (Int c = 0; c < x.columns; c += LANES)
+        squares += (*x.vec(r, c) - mean) * (*x.vec(r, c) - mean);
       moments(r, 1) = 1 / std::sqrt(sum(squares) / x.columns + 1e-5f);
     }
-    each_vector(x, [=, *this](long r, long c) {
-      const Vec unit = (x.vec(r, c) - moments(r, 0)) * moments(r, 1);
-      y.vec(r, c) = unit * gain.value.vec(0, c) + bias.value.vec(0, c);
+    each_vector(x, [=, *this](Int r, Int c) {
+      const Vec unit = (*x.vec(r, c) - moments(r, 0)) * moments(r, 1);
+      *y.vec(r, c) = unit * *gain.value.vec(0, c) + *bias.value.vec(0, c);
     });
   }
 
   // `skipped` is the gradient that reaches x by the residual connection.
   void backward(const Matrix x, const Matrix moments, const Matrix dy, const Matrix skipped,
                 const Matrix dx) const {
-    for (long r = 0; r < x.rows; r++) {
+    for (Int r = 0; r < x.rows; r++) {
       const float mean = moments(r, 0), scale = moments(r, 1);
       Vec total{}, along{};
-      for (long c = 0; c < x.columns; c += LANES) {
-        const Vec unit = (x.vec(r, c) - mean) * scale, grad = dy.vec(r, c);
-        gain.grad.vec(0, c) += grad * unit;
-        bias.grad.vec(0, c) += grad;
-        total += grad * gain.value.vec(0, c);
-        along += grad * gain.value.vec(0, c) * unit;
+      for (Int c = 0; c < x.columns; c += LANES) {
+        const Vec unit = (*x.vec(r, c) - mean) * scale, grad = *dy.vec(r, c);
+        *gain.grad.vec(0, c) += grad * unit;
+        *bias.grad.vec(0, c) += grad;
+        total += grad * *gain.value.vec(0, c);
+        along += grad * *gain.value.vec(0, c) * unit;
       }
       const float shift = sum(total) / x.columns, slope = sum(along) / x.columns * scale;
-      for (long c = 0; c < x.columns; c += LANES)
-        dx.vec(r, c) = skipped.vec(r, c) + scale * (dy.vec(r, c) * gain.value.vec(0, c) - shift -
-                                                    (x.vec(r, c) - mean) * slope);
+      for (Int c = 0; c < x.columns; c += LANES)
+        *dx.vec(r, c) = *skipped.vec(r, c) + scale * (*dy.vec(r, c) * *gain.value.vec(0, c) - shift -
+                                                    (*x.vec(r, c) - mean) * slope);
     }
   }
 };
@@ -92,17 +92,17 @@ struct Linear {
   const Parameter weight, bias;
   const Matrix transposed;
 
-  Linear(Parameters& from, Scratch& scratch, long inputs, long outputs)
+  Linear(Parameters& from, Scratch& scratch, Int inputs, Int outputs)
       : weight(from.next(outputs, inputs)), bias(from.next(1, outputs)),
         transposed(scratch(inputs, outputs)) {
     if (!from.grads) copy(transposed, weight.value.t());
   }
   void forward(const Matrix x, const Matrix y) const {
-    each_vector(y, [y, b = bias.value](long r, long c) { y.vec(r, c) = b.vec(0, c); });
+    each_vector(y, [y, b = bias.value](Int r, Int c) { *y.vec(r, c) = *b.vec(0, c); });
     multiply(y, x, transposed, true);
   }
   void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
-    each_vector(dy, [dy, db = bias.grad](long r, long c) { db.vec(0, c) += dy.vec(r, c); });
+    each_vector(dy, [dy, db = bias.grad](Int r, Int c) { *db.vec(0, c) += *dy.vec(r, c); });
     multiply(weight.grad, dy.t(), x, true);
     multiply(dx, dy, weight.value);
   }
@@ -113,28 +113,28 @@ struct Depthwise {
   const Parameter weight;  // (channels, taps)
   const Matrix filter;     // (taps, channels)
 
-  Depthwise(Parameters& from, Scratch& scratch, long width, long taps)
+  Depthwise(Parameters& from, Scratch& scratch, Int width, Int taps)
       : weight(from.next(width, taps)), filter(scratch(taps, width)) {
     copy(filter, weight.value.t());
   }
   // A direction of -1 mirrors the filter, which gives the input's gradient.
-  void forward(const Matrix x, const Matrix y, long direction = 1) const {
-    const long half = filter.rows / 2;
-    each_vector(y, [=, filter = filter](long r, long c) {
+  void forward(const Matrix x, const Matrix y, Int direction = 1) const {
+    const Int half = filter.rows / 2;
+    each_vector(y, [=, filter = filter](Int r, Int c) {
       Vec total{};
-      for (long at = std::max(0L, r - half); at < std::min(x.rows, r + half + 1); at++)
-        total += x.vec(at, c) * filter.vec(half + (at - r) * direction, c);
-      y.vec(r, c) = total;
+      for (Int at = std::max(Int{0}, r - half); at < std::min(x.rows, r + half + 1); at++)
+        total += *x.vec(at, c) * *filter.vec(half + (at - r) * direction, c);
+      *y.vec(r, c) = total;
     });
   }
   void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
     forward(dy, dx, -1);
-    each_vector(filter, [=, *this](long tap, long c) {
-      const long shift = tap - filter.rows / 2;
+    each_vector(filter, [=, *this](Int tap, Int c) {
+      const Int shift = tap - filter.rows / 2;
       Vec total{};
-      for (long r = std::max(0L, -shift); r < std::min(x.rows, x.rows - shift); r++)
-        total += dy.vec(r, c) * x.vec(r + shift, c);
-      for (long lane = 0; lane < LANES; lane++) weight.grad(c + lane, tap) += total[lane];
+      for (Int r = std::max(Int{0}, -shift); r < std::min(x.rows, x.rows - shift); r++)
+        total += *dy.vec(r, c) * *x.vec(r + shift, c);
+      for (Int lane = 0; lane < LANES; lane++) weight.grad(c + lane, tap) += total[lane];
     });
   }
 };

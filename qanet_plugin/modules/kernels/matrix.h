@@ -5,76 +5,79 @@
 #include <cstring>
 #include <vector>
 
+using Int = int64_t;  // `long` has 32 bits on Windows.
+
 #if defined(__AVX512F__)
-constexpr long LANES = 16, TILE_VECTORS = 4;
+constexpr Int LANES = 16, TILE_VECTORS = 4;
 #elif defined(__AVX__)
-constexpr long LANES = 8, TILE_VECTORS = 2;
+constexpr Int LANES = 8, TILE_VECTORS = 2;
 #else
-constexpr long LANES = 4, TILE_VECTORS = 2;
+constexpr Int LANES = 4, TILE_VECTORS = 2;
 #endif
 // Columns of the product that are held in registers at a time.
-constexpr long PANEL = LANES * TILE_VECTORS;
+constexpr Int PANEL = LANES * TILE_VECTORS;
 
 typedef float Vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 
-inline long whole_vectors(long count) { return (count + LANES - 1) / LANES * LANES; }
+inline Int whole_vectors(Int count) { return (count + LANES - 1) / LANES * LANES; }
 
 inline float sum(Vec vector) {
   float total = 0;
 #pragma omp simd reduction(+ : total)
-  for (long lane = 0; lane < LANES; lane++) total += vector[lane];
+  for (Int lane = 0; lane < LANES; lane++) total += vector[lane];
   return total;
 }
 
 // A view of memory that someone else owns.
 struct Matrix {
   float* data;
-  long rows, columns, row_stride, column_stride;
+  Int rows, columns, row_stride, column_stride;
 
-  static Matrix dense(float* data, long rows, long columns) {
+  static Matrix dense(float* data, Int rows, Int columns) {
     return {data, rows, columns, columns, 1};
   }
-  float& operator()(long row, long column) const {
+  float& operator()(Int row, Int column) const {
     return data[row * row_stride + column * column_stride];
   }
-  Vec& vec(long row, long column) const { return *(Vec*)(data + row * row_stride + column); }
+  // A pointer, because clang takes any reference to a vector to be aligned.
+  Vec* vec(Int row, Int column) const { return (Vec*)(data + row * row_stride + column); }
   Matrix t() const { return {data, columns, rows, column_stride, row_stride}; }
-  Matrix rows_from(long first, long count) const {
+  Matrix rows_from(Int first, Int count) const {
     return {data + first * row_stride, count, columns, row_stride, column_stride};
   }
-  Matrix columns_from(long first, long count) const { return t().rows_from(first, count).t(); }
+  Matrix columns_from(Int first, Int count) const { return t().rows_from(first, count).t(); }
 };
 
 // Calls body(row, column) for each vector of a matrix.
 template <class Body>
 inline void each_vector(const Matrix matrix, Body body) {
-  for (long row = 0; row < matrix.rows; row++)
-    for (long column = 0; column < matrix.columns; column += LANES) body(row, column);
+  for (Int row = 0; row < matrix.rows; row++)
+    for (Int column = 0; column < matrix.columns; column += LANES) body(row, column);
 }
 
 inline void clear(const Matrix matrix) {
-  each_vector(matrix, [=](long row, long column) { matrix.vec(row, column) = Vec{}; });
+  each_vector(matrix, [=](Int row, Int column) { *matrix.vec(row, column) = Vec{}; });
 }
 
 // Copies into a row-major matrix, from a row-major or a transposed one.
 inline void copy(const Matrix to, const Matrix from) {
   if (from.column_stride == 1) {
-    for (long row = 0; row < from.rows; row++)
+    for (Int row = 0; row < from.rows; row++)
       memcpy(&to(row, 0), &from(row, 0), from.columns * sizeof(float));
     return;
   }
   typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
-  const long rows = from.row_stride == 1 ? from.rows / 4 * 4 : 0, columns = from.columns / 4 * 4;
-  for (long row = 0; row < rows; row += 4)
-    for (long column = 0; column < columns; column += 4) {
+  const Int rows = from.row_stride == 1 ? from.rows / 4 * 4 : 0, columns = from.columns / 4 * 4;
+  for (Int row = 0; row < rows; row += 4)
+    for (Int column = 0; column < columns; column += 4) {
       const Four a = *(Four*)&from(row, column), b = *(Four*)&from(row, column + 1),
                  c = *(Four*)&from(row, column + 2), d = *(Four*)&from(row, column + 3);
       for (int i = 0; i < 4; i++) *(Four*)&to(row + i, column) = Four{a[i], b[i], c[i], d[i]};
     }
-  for (long row = 0; row < from.rows; row++)
-    for (long column = row < rows ? columns : 0; column < from.columns; column++)
+  for (Int row = 0; row < from.rows; row++)
+    for (Int column = row < rows ? columns : 0; column < from.columns; column++)
       to(row, column) = from(row, column);
 }
 
@@ -89,7 +92,7 @@ class Scratch {
  public:
   ~Scratch() { pool.used = used_before; }
   // One spare line follows the matrix, so its last row may be read in whole vectors.
-  Matrix operator()(long rows, long columns) {
+  Matrix operator()(Int rows, Int columns) {
     if (pool.used == pool.buffers.size()) pool.buffers.emplace_back();
     auto& buffer = pool.buffers[pool.used++];
     buffer.resize(std::max<size_t>(buffer.size(), rows * columns / 16 + 2));
@@ -99,20 +102,20 @@ class Scratch {
 
 // Multiplies ROWS rows at a time in registers, and leaves the last few to a shorter tile.
 template <int ROWS, int VECTORS>
-void multiply_panel(const Matrix out, const Matrix a, const Matrix b, bool add, long row = 0) {
+void multiply_panel(const Matrix out, const Matrix a, const Matrix b, bool add, Int row = 0) {
   for (; row + ROWS <= out.rows; row += ROWS) {
     Vec total[ROWS][VECTORS];
 #pragma GCC unroll 32
     for (int i = 0; i < ROWS * VECTORS; i++)
       total[i / VECTORS][i % VECTORS] =
-          add ? out.vec(row + i / VECTORS, i % VECTORS * LANES) : Vec{};
-    for (long k = 0; k < a.columns; k++)
+          add ? *out.vec(row + i / VECTORS, i % VECTORS * LANES) : Vec{};
+    for (Int k = 0; k < a.columns; k++)
 #pragma GCC unroll 32
       for (int i = 0; i < ROWS * VECTORS; i++)
-        total[i / VECTORS][i % VECTORS] += a(row + i / VECTORS, k) * b.vec(k, i % VECTORS * LANES);
+        total[i / VECTORS][i % VECTORS] += a(row + i / VECTORS, k) * *b.vec(k, i % VECTORS * LANES);
 #pragma GCC unroll 32
     for (int i = 0; i < ROWS * VECTORS; i++)
-      out.vec(row + i / VECTORS, i % VECTORS * LANES) = total[i / VECTORS][i % VECTORS];
+      *out.vec(row + i / VECTORS, i % VECTORS * LANES) = total[i / VECTORS][i % VECTORS];
   }
   if constexpr (ROWS > 1) multiply_panel<(ROWS > 4 ? 4 : ROWS / 2), VECTORS>(out, a, b, add, row);
 }
@@ -120,8 +123,8 @@ void multiply_panel(const Matrix out, const Matrix a, const Matrix b, bool add, 
 // out = a b, or out += a b. `out` and `b` are row-major, and `out` is whole vectors wide.
 __attribute__((noinline)) inline void multiply(const Matrix out, const Matrix a, const Matrix b,
                                                bool add = false) {
-  for (long column = 0; column < out.columns; column += PANEL) {
-    const long width = std::min(PANEL, out.columns - column);
+  for (Int column = 0; column < out.columns; column += PANEL) {
+    const Int width = std::min(PANEL, out.columns - column);
     const Matrix target = out.columns_from(column, width), panel = b.columns_from(column, width);
     switch (width / LANES) {
       case 1: multiply_panel<8, 1>(target, a, panel, add); break;

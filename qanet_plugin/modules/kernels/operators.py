@@ -35,8 +35,8 @@ Branch = Callable[[Tensor, Tensor, list[Tensor]], Tensor]
 
 class _Call(ctypes.Structure):
     _fields_ = (
-        *((name, ctypes.c_long) for name in ("kind", "threads", "sequences", "width", "size")),
-        *((name, ctypes.c_long) for name in ("saved_width", "parameter_count", "seed")),
+        *((name, ctypes.c_int64) for name in ("kind", "threads", "sequences", "width", "size")),
+        *((name, ctypes.c_int64) for name in ("saved_width", "parameter_count", "seed")),
         ("dropout", ctypes.c_double),
         *((name, ctypes.c_void_p) for name in ("bounds", "parameters", "input", "output", "saved")),
         *((name, ctypes.c_void_p) for name in ("output_grad", "input_grad", "parameter_grads")),
@@ -106,9 +106,9 @@ def _plain_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
     scales, create_graph = torch.empty_like(x), torch.is_grad_enabled()
     kernels.dropout_scales(
         ctypes.c_void_p(scales.data_ptr()),
-        ctypes.c_long(scales.numel()),
+        ctypes.c_int64(scales.numel()),
         ctypes.c_double(ctx.settings["dropout"]),
-        ctypes.c_long(ctx.settings["seed"]),
+        ctypes.c_int64(ctx.settings["seed"]),
     )
     with torch.enable_grad(), torch.autocast("cpu", enabled=False):
         # Views, or a weight that an earlier pass also used would get that pass's gradient twice.
@@ -151,10 +151,10 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
         raise RuntimeError(f"cannot multiply shapes {tuple(left.shape)} and {tuple(right.shape)}")
     output = left.new_empty(left.size(0), right.size(1))
     views = [
-        (ctypes.c_long * 5)(matrix.data_ptr(), *matrix.shape, *matrix.stride())
+        (ctypes.c_int64 * 5)(matrix.data_ptr(), *matrix.shape, *matrix.stride())
         for matrix in (output, left, right)
     ]
-    kernels.matmul(*views, ctypes.c_long(torch.get_num_threads()))
+    kernels.matmul(*views, ctypes.c_int64(torch.get_num_threads()))
     return output
 
 

@@ -9,7 +9,7 @@ from qanet_reader.text.cleaning import TERMINAL_CODES
 from qanet_reader.text.layout import block_ends, has_line_end
 
 _CLOSERS = dict(
-    zip("([{\u201c\u2018\xab\uff08\u300c\"'`", ")]}\u201d\u2019\xbb\uff09\u300d\"'`", strict=True)
+    zip("([{<\u201c\u2018\xab\uff08\u300c\"'`", ")]}>\u201d\u2019\xbb\uff09\u300d\"'`", strict=True)
 )
 _MARK = regex.compile(f"[{regex.escape(''.join([*_CLOSERS, *_CLOSERS.values()]))}]")
 _MARK_OR_GAP = regex.compile(rf"{TERMINAL_CODES}|(?P<gap>\n\s*\n)|(?P<mark>{_MARK.pattern})")
@@ -70,7 +70,7 @@ class Edges:
             elif mark := match["mark"]:
                 at = match.start()
                 before, after = text[at], text[at + 2]
-                is_quote = mark in "\"'`\u2018\u2019"  # Or an apostrophe, or inches.
+                is_quote = mark in "\"'`\u2018\u2019<>"  # Or an apostrophe, inches or less-than.
                 may_close = not is_quote or not (before.isspace() or after.isalnum())
                 may_open = not is_quote or not (before.isalnum() or after.isspace())
                 if may_close and waiting.get(mark):

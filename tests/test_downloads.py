@@ -1,0 +1,82 @@
+"""Downloads, from a server on this machine."""
+
+import io
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from allennlp.common import file_utils
+
+from qanet_plugin import InputError, downloads
+from qanet_plugin.data.formats.vectors import load_vectors
+from qanet_plugin.locations import local_path
+from tests.support import DEV, TRAIN, train
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if self.path == "/stalls":
+            self.server.closing.wait(5)
+            return
+        content = self.server.files.get(self.path, b"half")
+        self.send_response(200 if self.path in (*self.server.files, "/cut") else 503)
+        self.send_header("Content-Length", len(content) + (self.path == "/cut"))
+        self.send_header("ETag", "1")
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(content)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_utils, "CACHE_DIRECTORY", str(tmp_path / "cache"))
+    monkeypatch.setattr(downloads, "TIMEOUT", 0.5)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.files, server.asked, server.closing = {}, [], threading.Event()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def test_a_run_asks_once_for_each_file_and_recovers_with_the_server_down(
+    server, tmp_path, monkeypatch
+):
+    server.files = {f"/{path.name}": path.read_bytes() for path in (TRAIN, DEV)}
+    monkeypatch.setenv("SQUAD_DIR", server.url)
+    train("bidaf", tmp_path / "run")
+    server.files = {}
+    train("bidaf", tmp_path / "run", recover=True)
+    assert server.asked == ["/train-v2.0.json", "/dev-v2.0.json"]
+
+
+@pytest.mark.parametrize("fault", ["/busy", "/stalls", "/cut"])
+def test_a_failed_download_leaves_nothing_and_the_mirror_is_tried(
+    server, monkeypatch, capsys, fault
+):
+    packed, url = io.BytesIO(), server.url + fault
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("glove.txt", "a 1 2\n")
+    server.files = {"/mirror.zip": packed.getvalue()}
+    with pytest.raises(InputError, match="the download failed"):
+        local_path(url)
+    monkeypatch.setitem(downloads.MIRRORS, url, [f"{server.url}/mirror.zip"])
+    assert load_vectors(url, ["a"], 2)[0].tolist() == [[1, 2]]
+    assert server.asked == [fault, fault, "/mirror.zip"]
+    assert "mirror.zip: 100%" in capsys.readouterr().err
+
+
+def test_what_allennlp_has_cached_is_not_downloaded_again(server):
+    server.files = {"/a": b"text"}
+    file_utils.cached_path(f"{server.url}/a")
+    server.asked.clear()
+    assert (local_path(f"{server.url}/a").read_text(), server.asked) == ("text", [])
