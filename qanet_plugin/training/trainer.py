@@ -79,9 +79,18 @@ class RecoverableTrainer(GradientDescentTrainer):
             torch.manual_seed(hash((self._seed, self._rank, self._total_batches_completed)) % 2**63)
         self._batches_in_step += 1
         outputs = super().batch_outputs(batch, for_training)
-        if not outputs["loss"].isfinite():
-            raise self._diverged(f"The loss is {outputs['loss'].item()}")
+        # AllenNLP waits for the device to look for NaN. This makes infinity NaN, with no new wait.
+        outputs["loss"] = outputs["loss"] + 0 * outputs["loss"].detach()
         return outputs
+
+    @overrides
+    def _train_epoch(self, epoch: int) -> dict[str, float]:
+        try:
+            return super()._train_epoch(epoch)
+        except ValueError as error:
+            if str(error) != "nan loss encountered":
+                raise
+            raise self._diverged("The loss is not finite") from None
 
     @overrides
     def rescale_gradients(self) -> Optional[float]:

@@ -45,8 +45,12 @@ class PaddedBiLstm(Seq2SeqEncoder):
 
     @overrides(check_signature=False)
     def forward(self, inputs: Tensor, mask: Optional[Tensor] = None) -> Tensor:
-        if inputs.is_cpu and torch.is_autocast_enabled("cpu"):
-            with torch.autocast("cpu", enabled=False):  # Most CPUs have no half-precision LSTM.
+        device = inputs.device.type
+        # Most CPUs have no half-precision LSTM. cuDNN's would run in float16 under bfloat16 too,
+        # where nothing scales the loss.
+        is_scaled = inputs.is_cuda and torch.get_autocast_dtype(device) == torch.float16
+        if torch.is_autocast_enabled(device) and not is_scaled:
+            with torch.autocast(device, enabled=False):
                 return self.forward(inputs.float(), mask)
         if mask is None:
             mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
