@@ -138,8 +138,14 @@ def _tokenize(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
     return {"words": np.frombuffer(joined, dtype=np.uint8), **arrays}
 
 
-def _cached_arrays(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
-    key = hashlib.sha256(f"{tokens.FINGERPRINT} {clean}".encode())
+def fingerprint(texts: Iterable[str]) -> str:
+    """Names these texts under today's rules, for a cache."""
+    key = hashlib.sha256(tokens.FINGERPRINT.encode())
     for text in texts:
         key.update(f"{len(text)} {text}".encode(errors="surrogatepass"))
-    return cached_arrays(f"tokens-{key.hexdigest()[:32]}", lambda: _tokenize(texts, clean))
+    return key.hexdigest()[:32]
+
+
+def _cached_arrays(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
+    name = f"{'clean-' * clean}tokens-{fingerprint(texts)}"
+    return cached_arrays(name, lambda: _tokenize(texts, clean))

@@ -169,7 +169,7 @@ class SquadV2Reader(DatasetReader):
 
     def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionSet:
         windower, chooser = self.windower, random.Random(self._seed)
-        questions = windower.questions(examples)
+        questions = windower.cached_questions(examples)
         corpus = windower.corpus(examples, questions, cached=True)
         kept, windows = [], []
         for example, asked in zip(examples, questions, strict=True):

@@ -15,7 +15,7 @@ from qanet_reader.text.words import PIECE
 
 _SPACY_LOCK = threading.Lock()
 
-# Changes whenever the tokens of a text may change.
+# Changes whenever the tokens of a text, its cleaning or the form of a question may change.
 FINGERPRINT = f"2 {spacy.__version__} {PIECE.pattern}"
 
 
@@ -41,10 +41,18 @@ def _english() -> spacy.Language:
     return spacy.blank("en")
 
 
+@cache
+def _exceptions() -> frozenset[str]:
+    return frozenset(_english().tokenizer.rules)  # type: ignore[union-attr]
+
+
 @lru_cache(maxsize=2**17)
 def _split(piece: str) -> tuple[tuple[str, int, int], ...]:
     with _SPACY_LOCK:
         english = _english()
+        # Only its list of exceptions, such as "cannot", splits a run of letters.
+        if piece.isascii() and piece.isalpha() and piece not in _exceptions():
+            return ((piece, 0, len(piece)),)
         with english.vocab.memory_zone():  # Or spaCy would keep every word that it ever saw.
             return tuple(
                 (unicodedata.normalize("NFC", token.text), token.idx, token.idx + len(token))

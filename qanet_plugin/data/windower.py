@@ -1,16 +1,19 @@
 """A dataset reader's way from questions to windows."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 from allennlp.data import Token, TokenIndexer, Tokenizer
 
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.corpus import Corpus
+from qanet_plugin.data.corpus import Corpus, fingerprint
 from qanet_plugin.data.placing import placed
 from qanet_plugin.data.tokens import SquadV2Tokenizer, cleaned
+from qanet_plugin.storage import cached_arrays
 from qanet_reader.text.examples import Example
 from qanet_reader.text.questions import (
     Spellings,
@@ -76,6 +79,17 @@ class Windower:
             return with_question_mark(recased(question, spellings(example.contexts)))
 
         return list(map(prepared, examples))
+
+    def cached_questions(self, examples: Sequence[Example]) -> list[str]:
+        def compute() -> dict[str, np.ndarray]:
+            return {"json": np.frombuffer(json.dumps(self.questions(examples)).encode(), np.uint8)}
+
+        if self.raw:
+            return self.questions(examples)
+        key = fingerprint(text for e in examples for text in (*e.contexts, e.question))
+        return json.loads(
+            cached_arrays(f"questions-{self.text_version}-{key}", compute)["json"].tobytes()
+        )
 
     def first_read(self, question: Sequence[Token]) -> int:
         """A question that is too long is read from the first sentence of its end that asks."""

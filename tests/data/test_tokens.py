@@ -1,11 +1,15 @@
+import string
 import unicodedata
 
 import pytest
+import spacy
 from hypothesis import given
 from hypothesis import strategies as st
 
 from qanet_plugin.data.tokens import tokenize
 from qanet_reader.text.words import stem
+
+ENGLISH = spacy.blank("en")
 
 
 def words(text):
@@ -57,3 +61,10 @@ def test_a_huge_token_is_cut_up(character):
 )
 def test_known_stems(forms, expected):
     assert {stem(word) for word in forms.split()} == {expected}
+
+
+@given(
+    st.text(string.ascii_letters, min_size=1, max_size=6) | st.sampled_from(["cannot", "Im", "km"])
+)
+def test_a_run_of_letters_is_split_as_spacy_splits_it(word):
+    assert words(word) == [token.text for token in ENGLISH(word)]

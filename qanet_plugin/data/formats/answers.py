@@ -16,6 +16,8 @@ def read_answers(
     record: Record, key: str, context: str, counts: Counter[str]
 ) -> tuple[Answer, ...]:
     """An answer that has a place but no text stays, so that it is not taken for "no answer"."""
+    if record.fields.get(key) == []:
+        return ()
     answers, faulty = [], []
     is_impossible = record.optional("is_impossible", bool)
     for entry in _entries(record, key):
