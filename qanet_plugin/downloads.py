@@ -22,14 +22,14 @@ TIMEOUT = 30  # Seconds without a byte.
 def downloaded(url: str) -> Path:
     """The local copy, in AllenNLP's own cache."""
     urls = [url, *MIRRORS.get(url, ())]
-    if found := _cached(urls):
+    if found := cached_copy(url):
         return found
     if not url.startswith(("http://", "https://")):
         return Path(file_utils.cached_path(url))
     target = Path(file_utils.CACHE_DIRECTORY, resource_to_filename(url))
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{target}.lock"):  # The workers of one run all want it at once.
-        if found := _cached(urls):
+        if found := cached_copy(url):
             return found
         for source in urls[:-1]:
             try:
@@ -39,9 +39,9 @@ def downloaded(url: str) -> Path:
         return _fetch(urls[-1], target)
 
 
-def _cached(urls: list[str]) -> Path | None:
-    folder = Path(file_utils.CACHE_DIRECTORY)
-    copies = (path for url in urls for path in folder.glob(f"{resource_to_filename(url)}*"))
+def cached_copy(url: str) -> Path | None:
+    folder, urls = Path(file_utils.CACHE_DIRECTORY), [url, *MIRRORS.get(url, ())]
+    copies = (path for each in urls for path in folder.glob(f"{resource_to_filename(each)}*"))
     whole = [p for p in copies if p.is_file() and p.suffix not in (".json", ".lock", ".tmp")]
     return max(whole, key=lambda path: path.stat().st_mtime, default=None)
 

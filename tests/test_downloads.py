@@ -11,7 +11,7 @@ from allennlp.common import file_utils
 from qanet_plugin import InputError, downloads
 from qanet_plugin.data.formats.vectors import load_vectors
 from qanet_plugin.locations import local_path
-from tests.support import DEV, TRAIN, train
+from tests.support import DEV, TINY_ARCHIVE, TRAIN, train
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -80,3 +80,10 @@ def test_what_allennlp_has_cached_is_not_downloaded_again(server):
     file_utils.cached_path(f"{server.url}/a")
     server.asked.clear()
     assert (local_path(f"{server.url}/a").read_text(), server.asked) == ("text", [])
+
+
+def test_an_archive_is_fetched_once_by_its_url(server, allennlp):
+    server.files = {"/model.tar.gz": TINY_ARCHIVE.read_bytes()}
+    first = allennlp("evaluate", f"{server.url}/model.tar.gz", DEV)
+    server.asked.clear()
+    assert (allennlp("evaluate", f"{server.url}/model.tar.gz", DEV), server.asked) == (first, [])

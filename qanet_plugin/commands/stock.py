@@ -5,18 +5,22 @@ Any other model is handed to the stock command untouched.
 
 import argparse
 import logging
+import os
 from collections.abc import Callable
 from functools import partial
 
 from allennlp.commands import evaluate, predict, train
 from allennlp.commands.subcommand import Subcommand
 from allennlp.common import Params
+from allennlp.common.file_utils import cached_path
 from overrides import overrides
 
 from qanet_plugin import archives
 from qanet_plugin.commands import evaluating, predicting, training
 from qanet_plugin.commands.base import report_errors
+from qanet_plugin.downloads import cached_copy
 from qanet_plugin.errors import InputError
+from qanet_plugin.storage import is_stream
 
 Run = Callable[[argparse.Namespace], object]
 
@@ -26,10 +30,17 @@ class _Extended(Subcommand):
 
     def is_ours(self, args: argparse.Namespace) -> bool:
         """An archive that cannot be read is nobody's, and gets our error."""
+        name = args.archive_file
         try:
-            config = archives.stored_config(archives.locate(args.archive_file))
+            if "://" in name or (not os.path.exists(name) and "!" in name):
+                name = cached_copy(name) or cached_path(name)  # As the stock command would.
+        except Exception:  # Each protocol's client has exceptions of its own.
+            return False
+        try:
+            config = archives.stored_config(archives.locate(name))
         except InputError:
-            return "://" not in args.archive_file and "!" not in args.archive_file
+            return True
+        args.archive_file = str(name) if archives.is_ours(config) else args.archive_file
         return not config or "model" not in config or archives.is_ours(config)
 
     @overrides
@@ -50,7 +61,15 @@ class _Train(_Extended, train.Train):
 
     @overrides
     def is_ours(self, args: argparse.Namespace) -> bool:
-        return archives.is_ours(Params.from_file(args.param_path, args.overrides).params)
+        if is_stream(args.param_path):
+            return False  # It can be read only once.
+        try:
+            config = Params.from_file(args.param_path, args.overrides).params
+        except FileNotFoundError:
+            return True
+        trainer = config.get("trainer")
+        has_our_trainer = isinstance(trainer, dict) and trainer.get("type") == "recoverable"
+        return has_our_trainer or archives.is_ours(config)
 
 
 class _Evaluate(_Extended, evaluate.Evaluate):

@@ -122,3 +122,9 @@ def test_a_list_and_a_table_are_answered_too(tmp_path, predict, text):
     (tmp_path / "in").write_bytes(text.encode())
     found = [(r["id"], r["answer"], len(r["candidates"])) for r in predict(tmp_path / "in")]
     assert found == [("7", "1781", 1), (None, "1781", 2)]
+
+
+@pytest.mark.parametrize("bad", ["[1, 2]", "[" * 9999, '"question": "Who?"}'], ids=len)
+def test_a_bad_first_line_is_not_taken_for_a_list_or_a_header(tmp_path, predict, bad):
+    (tmp_path / "in.jsonl").write_text(f"{bad}\n{json.dumps(ASK)}\n")
+    assert [line.get("answer") for line in predict(tmp_path / "in.jsonl")] == [None, "1781"]

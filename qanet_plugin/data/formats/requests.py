@@ -1,14 +1,12 @@
 """Reads the questions that `allennlp predict` answers."""
 
-import json
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
-from more_itertools import spy
-
 from qanet_plugin.data.formats import tables
 from qanet_plugin.data.formats.text import json_values, lines_of, name_of, opened
+from qanet_plugin.errors import InputError
 from qanet_plugin.locations import PathOrStr
 
 
@@ -23,25 +21,24 @@ def read_requests(location: PathOrStr, load_line: Callable[[str], Any]) -> Itera
         while not head[-1].strip() and (line := next(lines, None)) is not None:
             head.append(line)
         first = head[-1].strip()
-        if tables.is_table(name, first) and (
-            tables.is_table(name, "") or "question" in first.lower()
-        ):
+        is_header = "question" in first.lower() and ":" not in first
+        if tables.is_table(name, first if is_header else ""):
             yield from (row.fields for row in tables.table_rows("".join(chain(head, lines)), name))
             return
         if first.startswith("["):
-            others, lines = (
-                spy(line for line in lines if line.strip()) if _is_json(first) else ([], lines)
-            )
-            if not others:
-                for _, value in json_values("".join(chain(head, lines)), name):
-                    yield from value if isinstance(value, list) else [value]
+            head += lines
+            if (listed := _as_list("".join(head), name)) is not None:
+                yield from listed
                 return
         yield from (load_line(line) for line in chain(head, lines) if line.strip())
 
 
-def _is_json(text: str) -> bool:
+def _as_list(text: str, name: str) -> list[Any] | None:
+    """None if it is JSON Lines whose first line is a bad one."""
     try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
+        (_, first), *others = json_values(text, name)
+    except InputError:
+        if ".jsonl" not in name:
+            raise
+        return None
+    return None if others else first

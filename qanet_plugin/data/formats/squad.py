@@ -32,7 +32,9 @@ def read_examples(location: PathOrStr) -> list[Example]:
     unnamed: set[Example] = set()
     for position, (context, record, may_go_on) in enumerate(_questions(location, name, counts)):
         given, place = (
-            record.optional("qid" if "id" not in record else "id", str, int),
+            record.optional(
+                "qid" if "detected_answers" in record and "qid" in record else "id", str, int
+            ),
             record.place,
         )
         key = str(question_id := position if given is None else given)
@@ -93,7 +95,9 @@ def _of_entry(entry: Record, counts: Counter[str]) -> Iterator[_Question]:
         else:
             counts["tasks skipped because nobody has labelled them"] += 1
     elif entry.fields.keys() != {"header"}:  # MRQA's first line.
-        flat = Record(tables.with_our_names(entry.fields), entry.place)
+        # As in `predict`, only "id" is a JSON record's id.
+        fields = tables.with_our_names(entry.fields) | {"id": entry.fields.get("id")}
+        flat = Record(fields, entry.place)
         if "question" not in flat and "context" not in flat:
             raise entry.error(
                 'a key is missing: expected "data" (a SQuAD file), "paragraphs" (an article), '
