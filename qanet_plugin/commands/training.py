@@ -1,10 +1,14 @@
 """`allennlp train` for our models: it keeps its inputs, and recovers from a kill at any moment."""
 
 import argparse
+import errno
+import logging
 import os
 import shutil
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,16 +47,40 @@ def run(args: argparse.Namespace) -> None:
         _refuse_to_delete(folder, [args.param_path, *_inputs(config.params)])
     elif recover and not args.force:
         recover = _prepare_recovery(folder, config)
-    train_model(
-        config,
-        folder,
-        recover=recover,
-        force=args.force,
-        node_rank=args.node_rank,
-        include_package=args.include_package,
-        dry_run=args.dry_run,
-        file_friendly_logging=args.file_friendly_logging,
-    )
+    with _logs_fail_briefly():
+        train_model(
+            config,
+            folder,
+            recover=recover,
+            force=args.force,
+            node_rank=args.node_rank,
+            include_package=args.include_package,
+            dry_run=args.dry_run,
+            file_friendly_logging=args.file_friendly_logging,
+        )
+
+
+@contextmanager
+def _logs_fail_briefly() -> Iterator[None]:
+    """On a full disk each log line would give a traceback, and TensorBoard's thread would hang."""
+    before = logging.raiseExceptions, threading.excepthook
+
+    def stop(failure: threading.ExceptHookArgs) -> None:
+        if getattr(failure.exc_value, "errno", None) not in (
+            errno.ENOSPC,
+            errno.EDQUOT,
+            errno.EFBIG,
+        ):
+            before[1](failure)
+            return
+        print(f"allennlp: error: {failure.exc_value}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+    logging.raiseExceptions, threading.excepthook = False, stop
+    try:
+        yield
+    finally:
+        logging.raiseExceptions, threading.excepthook = before
 
 
 def _inputs(node: dict[str, Any]) -> Iterator[str]:

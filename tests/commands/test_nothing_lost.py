@@ -178,3 +178,11 @@ def test_it_answers_without_a_home_folder(monkeypatch):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.stderr == "There is no home folder, so nothing stays cached. Set HOME.\n"
     assert result.stdout.startswith("1781")
+
+
+def test_training_on_a_full_disk_ends_in_one_line():
+    toy_config("bidaf").to_file("config.json")
+    command = ["bash", "-c", 'ulimit -f 8; exec "$0" train config.json -s run', ALLENNLP]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("allennlp: error: ")
