@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 _PINNED = ["--no-deps", "--require-hashes", "-r", str(Path(__file__).with_name("allennlp.txt"))]
@@ -19,7 +20,8 @@ def allennlp_is_installed() -> bool:
 
 def _command() -> list[str] | None:
     """uv makes environments that have no pip."""
-    if importlib.util.find_spec("pip"):
+    # Asked the usual way, setuptools would take this process for pip and break `torch.compile`.
+    if PathFinder.find_spec("pip"):
         return _INSTALL
     uv = os.environ.get("UV") or shutil.which("uv")
     return [uv, "pip", "install", "--python", sys.executable, *_PINNED] if uv else None

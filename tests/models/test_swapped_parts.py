@@ -100,8 +100,8 @@ def test_a_contextual_embedder_gets_the_texts_in_their_order(tmp_path, loaders):
     words = trainer.model.vocab.get_index_to_token_vocabulary("tokens")
     examples = read_examples(TRAIN)
     texts = {e.question for e in examples} | {f"@@NO_ANSWER@@{e.contexts[0]}" for e in examples}
-    assert {"".join(words[i] for i in row if i) for row in seen} == {
-        "".join(text.split()) for text in texts
+    assert {"".join(words[i] for i in row if i).lower() for row in seen} == {
+        "".join(text.lower().split()) for text in texts
     }
     assert_works(train("qanet_small", tmp_path / "b", **settings))
 

@@ -11,7 +11,7 @@ PASSAGE = "Al ran a b c d e f g h i j . Bo k l m n o sat down . Cy ate ."
 
 def test_question_words_are_compared_with_the_answers_sentence_and_neighbours():
     words = PASSAGE.split()
-    examples = [example("Al bo sat Cy zebra", PASSAGE), example("Longer " * 9, PASSAGE * 2)]
+    examples = [example("Al bo sat Cy zebra", PASSAGE), example("A longer one " * 3, PASSAGE * 2)]
     inputs = SquadV2Reader().batch(examples).tensors(Vocabulary(), CPU)
     length = inputs.passages.size(1)
     passage, question = torch.randn(2, length, 6), torch.randn(2, 9, 6)
