@@ -1,5 +1,6 @@
 """The one place that knows what is inside a `model.tar.gz`. docs/archives.md has the format."""
 
+import atexit
 import glob
 import hashlib
 import json
@@ -29,6 +30,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoTokenizer
 
 from qanet_bootstrap.archives import ArchiveError, size_limit
+from qanet_plugin import hub
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import SHIPPED_MODEL, PathOrStr, local_path
 from qanet_plugin.storage import atomic_write, save_tensors
@@ -41,6 +43,12 @@ SHIPPED = {"qanet-small": SHIPPED_MODEL}
 _ARCHIVE, _MANIFEST, _VOCABULARY = "model.tar.gz", "qanet.json", "vocabulary"
 _WEIGHTS, _BEST_WEIGHTS = "weights.th", "best.th"
 _MEMBERS, _BASE, _TRANSFORMERS = "members", "base_model.json", "transformers"
+_STAND_IN = "qanet-pretrained-reader-"
+_TRANSFORMER_TYPES = (
+    "pretrained_transformer",
+    "pretrained_transformer_mismatched",
+    "pretrained_reader",
+)
 _OTHER_FILES = (CONFIG_NAME, META_NAME, _VOCABULARY, _MANIFEST, _MEMBERS, _BASE, _TRANSFORMERS)
 
 
@@ -49,13 +57,15 @@ class _UnsafeWeights(ArchiveError, pickle.UnpicklingError):
 
 
 def locate(location: PathOrStr) -> Path:
-    """The archive that a path, a URL or a shipped model's name stands for.
+    """The archive that a path, a URL or a model's name stands for.
 
     A run's folder stands for its archive, or for itself if it has trained on since, or has none.
     """
     signs = (Path(location, name) for name in ("", CONFIG_NAME, _ARCHIVE))
     if location in SHIPPED and not any(map(Path.is_file, signs)):
         return SHIPPED[str(location)]
+    if name := hub.reader_named(location):
+        return Path(_stand_in(name).name)
     found = local_path(location)
     if not found.is_dir():
         return found
@@ -64,6 +74,19 @@ def locate(location: PathOrStr) -> Path:
         return local_path(archive)
     is_current = archive.exists() and archive.stat().st_mtime >= weights.stat().st_mtime
     return archive if is_current else found
+
+
+@cache
+def _stand_in(name: str) -> tempfile.TemporaryDirectory:
+    """An archive's folder for a Hugging Face reader, which brings its own weights."""
+    config = hub.config_for(name)
+    folder = tempfile.TemporaryDirectory(prefix=_STAND_IN)
+    atexit.register(folder.cleanup)
+    contents = Contents(Path(folder.name))
+    contents.set_config(config)
+    contents.set_vocabulary(Vocabulary(tokens_to_add={"tokens": []}))
+    contents.set_weights({"tuned_threshold": torch.tensor(0.5, dtype=torch.float64)})
+    return folder
 
 
 def load(
@@ -102,6 +125,8 @@ def _broken(location: PathOrStr, fault: str, detail: object) -> ArchiveError:
 
 def files_of(location: PathOrStr) -> list[Path]:
     """The files that a model is read from."""
+    if name := hub.reader_named(location):
+        return list(Path(name).glob("*"))
     if not (found := locate(location)).is_dir() and found.name != _ARCHIVE:
         return [found]
     folder = found if found.is_dir() else found.parent
@@ -249,6 +274,8 @@ def opened(location: PathOrStr) -> Iterator[Contents]:
         with empty() as contents:
             more = Contents(found).config().get("include_in_archive") or ()
             contents._gather(found, Path(archival.get_weights_path(found)).name, more)
+            if found.name.startswith(_STAND_IN):
+                contents.set_weights(load(found).model.state_dict())
             yield contents
     else:
         with archival.extracted_archive(found) as folder:
@@ -330,14 +357,15 @@ def use_own_files(params: Params, serialization_dir: Optional[PathOrStr]) -> Non
             for key in ("tokenizer_kwargs", "transformer_kwargs"):
                 (part.get(key) or {}).pop("subfolder", None)
             if is_embedder:  # The archive's weights follow.
-                part.update(load_weights=False, override_weights_file=None)
-                part.pop("reinit_modules", None)
+                part["load_weights"] = False
+                for key in ("override_weights_file", "reinit_modules"):
+                    part.pop(key, None)
 
 
 def _transformer_parts(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[bool, dict]]:
     """Each stock transformer part's settings, after whether that part is an embedder."""
     if isinstance(node, dict):
-        if node.get("type") in ("pretrained_transformer", "pretrained_transformer_mismatched"):
+        if node.get("type") in _TRANSFORMER_TYPES:
             yield {"token_indexers", "tokenizer"}.isdisjoint(path), node
         for key, child in node.items():
             yield from _transformer_parts(child, (*path, key))

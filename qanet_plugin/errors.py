@@ -1,7 +1,9 @@
 """The errors that the commands report in one line."""
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 from allennlp.common.checks import ConfigurationError
 
@@ -23,3 +25,10 @@ def plugin_errors() -> Iterator[None]:
         yield
     except errors.InputError as error:
         raise InputError(str(error)) from None
+
+
+def import_extra(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(f"{error}. Install qanet-plugin with its `onnx` extra.") from None

@@ -6,6 +6,7 @@ import qanet_plugin.commands.archives
 import qanet_plugin.commands.configs
 import qanet_plugin.commands.scoring
 import qanet_plugin.commands.stock
+import qanet_plugin.commands.teaching
 import qanet_plugin.data.indexers
 import qanet_plugin.data.loader
 import qanet_plugin.data.reader
@@ -16,6 +17,7 @@ import qanet_plugin.metrics.squad_v2
 import qanet_plugin.models.ensemble
 import qanet_plugin.models.finetuned
 import qanet_plugin.models.from_files
+import qanet_plugin.models.pretrained_reader
 import qanet_plugin.models.span_reader
 import qanet_plugin.models.verified_reader
 import qanet_plugin.models.verifier_lm

@@ -12,6 +12,7 @@ from allennlp.data import Token, TokenIndexer, Vocabulary
 from qanet_plugin.data.corpus import PADDING_ID, SENTINEL_ID, Corpus, sentinel_token
 from qanet_plugin.data.tensors import (
     Labels,
+    Lesson,
     RunningText,
     WindowTensors,
     map_tensors,
@@ -38,6 +39,7 @@ class QuestionBatch:
     # The tensors that a loader has made. Without them, they are made when they are asked for.
     given_inputs: WindowTensors | None = None
     given_labels: Labels | None = None
+    lesson: Lesson | None = None  # In training, from the loader's teacher.
 
     def __repr__(self) -> str:
         return f"QuestionBatch({len(self.examples)} questions, {len(self.windows)} windows)"

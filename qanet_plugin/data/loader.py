@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Optional
 
 import numpy as np
@@ -18,6 +19,7 @@ from torch import distributed
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.reader import SquadV2Reader
+from qanet_plugin.data.teacher import Teacher
 from qanet_plugin.data.windower import QuestionSet
 from qanet_plugin.errors import InputError
 from qanet_reader.text.examples import Example
@@ -63,6 +65,7 @@ class SquadV2Loader(DataLoader):
         *,
         batch_size: int = 32,
         batches_per_epoch: Optional[int] = None,
+        teacher: Optional[Teacher] = None,
     ) -> None:
         if not isinstance(reader, SquadV2Reader) or reader.makes_own_instances:
             raise InputError(
@@ -77,6 +80,9 @@ class SquadV2Loader(DataLoader):
         self._training = reader.training
         self._everything = reader.read_all(data_path)
         self._windower = reader.windower
+        self._teacher = teacher if reader.training else None
+        if self._teacher:
+            self._teacher.open(self._everything.windows)
         self._vocab: Optional[Vocabulary] = None
         self._device = torch.device("cpu")
         self._rank = distributed.get_rank() if is_distributed() else 0
@@ -91,11 +97,20 @@ class SquadV2Loader(DataLoader):
         data_path: str,
         batch_size: int = 32,
         batches_per_epoch: Optional[int] = None,
+        teacher: Optional[Teacher] = None,
     ) -> DataLoader:
         """This loader, or AllenNLP's for a subclass of our reader that makes its own instances."""
         if not (isinstance(reader, SquadV2Reader) and reader.makes_own_instances):
             return cls(
-                reader, data_path, batch_size=batch_size, batches_per_epoch=batches_per_epoch
+                reader,
+                data_path,
+                batch_size=batch_size,
+                batches_per_epoch=batches_per_epoch,
+                teacher=teacher,
+            )
+        if teacher:
+            raise InputError(
+                "data_loader: with a teacher, the reader may not make its own instances."
             )
         settings: dict[str, Any] = {"batch_size": batch_size}
         if reader.training:
@@ -138,6 +153,8 @@ class SquadV2Loader(DataLoader):
         if not batch.windows:  # Its questions or their contexts are all empty.
             return {"batch": batch}
         inputs, labels = batch.tensors(self._vocab, self._device), batch.labels(self._device)
+        if self._teacher:
+            batch = replace(batch, lesson=self._teacher.lesson(batch, self._device))
         return {"inputs": inputs, "labels": labels, "batch": batch}
 
     def _batch(self, examples: Sequence[Example], windows: list[Window]) -> QuestionBatch:

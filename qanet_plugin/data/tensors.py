@@ -84,6 +84,20 @@ class Labels(NamedTuple):
         return Labels(*(column[rows] for column in self))
 
 
+class Lesson(NamedTuple):
+    """What a teacher makes of a batch, and how much that counts."""
+
+    taught: Tensor  # (batch,), false for a window that the teacher has not read
+    scores: Tensor  # (batch, passage, 2): log-probabilities of start and end, given an answer
+    no_answer: Tensor  # (batch,), log-odds
+    places: Tensor  # (tokens,): where `states` belong in a flattened (batch, passage + question)
+    states: Tensor  # (tokens, 2, components): a middle and a late layer
+    temperature: float
+    span_weight: float
+    answerability_weight: float
+    states_weight: float
+
+
 def map_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
     """Change each leaf of nested dictionaries, such as AllenNLP's fields give."""
     if isinstance(value, Mapping):

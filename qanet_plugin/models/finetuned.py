@@ -14,6 +14,8 @@ from qanet_plugin.errors import InputError
 from qanet_plugin.models.from_files import WordVectorsFromFile
 from qanet_plugin.models.span_reader import SpanReader
 
+_OWN_KEYS = ("type", "word_vectors", "reload_vectors")
+
 
 @Model.register("finetuned")
 class Finetuned(Model):
@@ -41,6 +43,13 @@ class Finetuned(Model):
         model = _build(changes, own, trained.vocab)
         model.load_state_dict(trained.state_dict())
         _add_words(model, vocab, changes.get("word_vectors"))
+        if changes.get("reload_vectors"):
+            vectors = model.network.words.word_vectors
+            if not (isinstance(vectors, WordVectorsFromFile) and changes.get("word_vectors")):
+                raise InputError(
+                    "finetuned: reload_vectors needs word_vectors, and a reader of them."
+                )
+            vectors.reload(vocab, changes["word_vectors"])
         return model
 
 
@@ -50,7 +59,7 @@ def _settings(model: dict[str, Any], contents: archives.Contents) -> dict[str, A
         return model
     if (base := contents.base_settings()) is None:
         raise InputError("finetuned needs a pretrained_file.")
-    return base | {k: value for k, value in model.items() if k not in ("type", "word_vectors")}
+    return base | {k: value for k, value in model.items() if k not in _OWN_KEYS}
 
 
 def _build(changes: dict[str, Any], contents: archives.Contents, vocab: Vocabulary) -> SpanReader:

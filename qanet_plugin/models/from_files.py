@@ -53,6 +53,11 @@ class WordVectorsFromFile(WordVectors):
             _source(extension_pretrained_file, self.output_dim, self._normalize),
         )
 
+    def reload(self, vocab: Vocabulary, source: str) -> None:
+        """Every word's vector anew. Packing has kept only the directions that a reader read."""
+        words = list(vocab.get_token_to_index_vocabulary(self._namespace))
+        self.weight.data.copy_(load_vectors(source, words, self.output_dim, self._normalize)[0])
+
 
 @TokenEmbedder.register("char_cnn")
 class CharCnnFromFile(CharCnn):

@@ -2,7 +2,6 @@
 
 from typing import Any, Optional
 
-import torch
 from allennlp.common import Lazy, Params
 from allennlp.data import Vocabulary
 from allennlp.models import Model
@@ -18,20 +17,17 @@ from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.basics import masked
+from qanet_plugin.modules.distillation import states_loss
 from qanet_plugin.modules.embedders.word_encoder import WordEncoder
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.features.base import Feature
 from qanet_plugin.modules.network import Pointer, ReaderNetwork
 from qanet_plugin.modules.reading import ReaderStates, Reading
-from qanet_plugin.modules.spans import sentinel_log_odds
+from qanet_plugin.modules.spans import sentinel_log_odds, span_loss
 from qanet_plugin.modules.verifiers.base import Evidence, Verifier
 
 # `name: true` is short for naming the feature in `features`.
 _SWITCHES = ("match_features", "close_matches")
-
-
-def _span_loss(start: Tensor, end: Tensor, spans: Tensor) -> Tensor:
-    return functional.nll_loss(torch.stack([start, end], dim=2), spans, reduction="sum")
 
 
 @Model.register("span_reader")
@@ -116,7 +112,11 @@ class SpanReader(WindowModel):
 
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
-        return self.examine(batch.tensors(self.vocab, self.device), labels).reading
+        evidence = self.examine(batch.tensors(self.vocab, self.device), labels)
+        if not (self.training and batch.lesson):
+            return evidence.reading
+        loss = evidence.reading.loss + states_loss(evidence.states, batch.lesson)
+        return evidence.reading._replace(loss=loss)
 
     @overrides
     def attention(self, batch: QuestionBatch) -> Tensor:
@@ -137,11 +137,11 @@ class SpanReader(WindowModel):
     def _loss(self, states: ReaderStates, start: Tensor, end: Tensor, labels: Labels) -> Tensor:
         spans = labels.spans
         offset = functional.pad(labels.no_answer_offset.unsqueeze(1), (0, start.size(1) - 1))
-        loss = _span_loss((start + offset).log_softmax(1), (end + offset).log_softmax(1), spans)
+        loss = span_loss((start + offset).log_softmax(1), (end + offset).log_softmax(1), spans)
         if self.independent_pointer:
             # Hu et al.: a second pointer that has no sentinel to hide behind.
             words_only = functional.pad(states.passage_mask[:, 1:], (1, 0))
             own_start, own_end = self.independent_pointer(states.modelled, words_only)
             answerable = spans.masked_fill(spans == 0, -100)
-            loss = loss + self._independent_span_loss * _span_loss(own_start, own_end, answerable)
+            loss = loss + self._independent_span_loss * span_loss(own_start, own_end, answerable)
         return loss

@@ -16,6 +16,7 @@ from qanet_plugin.data.instance_batches import batch_of_fields
 from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.metrics.squad_v2 import SquadV2Metric
+from qanet_plugin.modules.distillation import scores_loss
 from qanet_plugin.modules.reading import Reading
 from qanet_reader.decoding.answers import (
     NOTHING,
@@ -131,8 +132,11 @@ class WindowModel(Model):
         self._check_fields(batch)
         labelled = max(1, sum(window.label != UNLABELLED for window in batch.windows))
         if self.training:
+            labels = batch.labels(self.device)
             with self.autocast():
-                return {"loss": self.read(batch, batch.labels(self.device)).loss / labelled}
+                reading = self.read(batch, labels)
+            taught = scores_loss(reading, labels, batch.lesson) if batch.lesson else 0
+            return {"loss": (reading.loss + taught) / labelled}
 
         has_labels = all(example.answers is not None for example in batch.examples)
         predictions, loss = self.answer(batch, with_loss=has_labels)

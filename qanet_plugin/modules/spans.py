@@ -18,3 +18,8 @@ def sentinel_log_odds(start: Tensor, end: Tensor, max_length: int) -> Tensor:
     padded = functional.pad(end[:, 1:], (0, max_length - 1), value=-1e9)
     best_end = functional.max_pool1d(padded.unsqueeze(1), max_length, stride=1).squeeze(1)
     return (start[:, 0] + end[:, 0] - (start[:, 1:] + best_end).amax(1)) / 2
+
+
+def span_loss(start: Tensor, end: Tensor, spans: Tensor) -> Tensor:
+    """The negative log-likelihood of the spans, summed over the labelled windows."""
+    return functional.nll_loss(torch.stack([start, end], dim=2), spans, reduction="sum")

@@ -1,9 +1,7 @@
 """Runs an exported network under ONNX Runtime."""
 
 import hashlib
-import importlib
 from dataclasses import replace
-from types import ModuleType
 from typing import Optional
 
 import torch
@@ -11,19 +9,12 @@ from torch import Tensor
 
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.tensors import Labels, WindowTensors
-from qanet_plugin.errors import InputError
+from qanet_plugin.errors import InputError, import_extra
 from qanet_plugin.locations import local_path
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.reading import Reading
 
 FINGERPRINT = "qanet_plugin.fingerprint"
-
-
-def import_extra(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(f"{error}. Install qanet-plugin with its `onnx` extra.") from None
 
 
 def named_inputs(inputs: WindowTensors) -> dict[str, Tensor]:

@@ -24,7 +24,7 @@ class _Question(NamedTuple):
 
 
 @plugin_errors()
-def read_examples(location: PathOrStr) -> list[Example]:
+def read_examples(location: PathOrStr, *, needs_answers: bool = True) -> list[Example]:
     """Every question of the file, as written. One without an id gets its position, from 0."""
     name, counts = name_of(location), Counter[str]()
     examples: dict[str, Example] = {}
@@ -39,7 +39,11 @@ def read_examples(location: PathOrStr) -> list[Example]:
         )
         key = str(question_id := position if given is None else given)
         record.place = f'{place if may_go_on else name}, question "{key}"'
-        example, first = _example(question_id, context, record, counts), examples.get(key)
+        if needs_answers or "answers" in record or "is_impossible" in record:
+            example = _example(question_id, context, record, counts)
+        else:
+            example = Example(question_id, record.required("question", str), (context,))
+        first = examples.get(key)
         if first == example or (given is None and replace(example, id=None) in unnamed):
             counts["repeated records dropped"] += 1
         elif first is None:

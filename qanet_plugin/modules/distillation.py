@@ -1,0 +1,54 @@
+"""The losses that draw a student towards its teacher, each summed over the taught windows."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from qanet_plugin.data.tensors import Labels, Lesson
+from qanet_plugin.modules.reading import ReaderStates, Reading
+
+_RIDGE = 1e-3
+
+
+def scores_loss(reading: Reading, labels: Labels, lesson: Lesson) -> Tensor:
+    """Where the answer would be, and, if teacher and label agree, whether there is one."""
+    heat = lesson.temperature
+    ours = torch.stack([reading.start, reading.end], dim=2)[:, 1:].float().clamp(min=-1e3)
+    theirs = (lesson.scores[:, 1:] / heat).log_softmax(1)
+    spans = (theirs.exp() * (theirs - (ours / heat).log_softmax(1))).sum((1, 2))
+    # A teacher that was trained on SQuAD wrongly declines many questions about other text.
+    agrees = (lesson.no_answer > 0) == (labels.spans[:, 0] == 0)
+    answerability = functional.binary_cross_entropy_with_logits(
+        reading.no_answer.float(), lesson.no_answer.sigmoid(), reduction="none"
+    )
+    total = lesson.span_weight * heat**2 * spans
+    return ((total + lesson.answerability_weight * agrees * answerability) * lesson.taught).sum()
+
+
+def states_loss(states: ReaderStates, lesson: Lesson) -> Tensor:
+    """How badly M1 predicts the teacher's middle layer, and M2 with the question its late one."""
+    _, m1, m2 = states.modelled
+    if not len(lesson.places):
+        return m1.new_zeros(())
+    passage, question = m1.size(1), states.question_mask.size(1)
+    rows, columns = lesson.places // (passage + question), lesson.places % (passage + question)
+    in_passage = (columns < passage).nonzero().squeeze(1)
+    places = (rows * passage + columns)[in_passage]
+    error = _unexplained(m1.flatten(0, 1).index_select(0, places), lesson.states[in_passage, 0])
+    if states.reread is None:
+        late, wanted = m2.flatten(0, 1).index_select(0, places), lesson.states[in_passage, 1]
+    else:
+        joined = torch.cat([m2, states.reread], dim=1).flatten(0, 1)
+        late, wanted = joined.index_select(0, lesson.places), lesson.states[:, 1]
+    return lesson.states_weight * (error + _unexplained(late, wanted)) / 2 * lesson.taught.sum()
+
+
+def _unexplained(ours: Tensor, theirs: Tensor) -> Tensor:
+    """The mean squared error of the batch's best linear map, so the student needs no head."""
+    with torch.autocast(ours.device.type, enabled=False):
+        ours, theirs = ours.float() - ours.detach().float().mean(0), theirs - theirs.mean(0)
+        with torch.no_grad():  # At the best map, the error's gradient through the map is zero.
+            gram = ours.T @ ours
+            gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-6)
+            weight = torch.linalg.solve(gram, ours.T @ theirs)
+        return functional.mse_loss(ours @ weight, theirs)

@@ -1,0 +1,134 @@
+"""Stores what a teacher makes of some questions, for a student to learn from."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import torch
+from more_itertools import chunked
+from tqdm.auto import tqdm
+
+from qanet_plugin import archives
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores, key_of
+from qanet_plugin.errors import InputError
+from qanet_plugin.locations import refuse_to_overwrite
+from qanet_plugin.models.pretrained_reader import PretrainedReader
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.storage import atomic_write
+from qanet_reader.decoding.answers import NOTHING, decide, merge, window_findings
+from qanet_reader.text.examples import Example
+from qanet_reader.text.windows import UNLABELLED, Text, Window
+
+_PIECE = 256  # Questions between two commits.
+_SURE = 0.5  # The least probability of a span that becomes a label.
+
+
+def teach(
+    teacher: str,
+    data: str,
+    output: str,
+    *,
+    labelled: str | None = None,
+    states: bool = True,
+    cuda_device: int = -1,
+    overrides: dict[str, Any] | None = None,
+) -> dict[str, int]:
+    """Add the questions that `output` lacks. `labelled` gets those with no answers, answered."""
+    refuse_to_overwrite([output, labelled], [*archives.files_of(teacher), data])
+    examples = read_examples(data, needs_answers=False)
+    loaded = SpanReaderPredictor.load(teacher, cuda_device, overrides)
+    if loaded.reader.makes_own_instances:
+        raise InputError(f"{teacher}: a teacher's dataset reader may not make its own instances.")
+    with closing(ScoreFile(output, create=True)) as store:
+        if store.settle("teacher", own := _fingerprint(loaded.model)) != own:
+            raise InputError(f"{output}: these are another teacher's scores. Name another file.")
+        distinct = list({key_of(example): example for example in examples}.values())
+        taught = 0
+        for piece in chunked(tqdm(distinct, unit="question", disable=None), _PIECE):
+            if wanted := [example for example in piece if example not in store]:
+                store.add(_scored(loaded, wanted, store, states))
+                taught += len(wanted)
+        counts = {"taught": taught, "already_taught": len(distinct) - taught}
+        if labelled:
+            lines = list(_labelled(examples, store, loaded))
+            with atomic_write(labelled) as partial:
+                partial.write_text("".join(json.dumps(line) + "\n" for line in lines))
+            counts["model_labelled"] = len(lines)
+    return counts
+
+
+def _fingerprint(model: torch.nn.Module) -> str:
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        digest.update(weight.detach().flatten()[:4096].cpu().numpy())
+    return digest.hexdigest()
+
+
+@torch.no_grad()
+def _scored(
+    loaded: SpanReaderPredictor, examples: Sequence[Example], store: ScoreFile, with_states: bool
+) -> list[tuple[Example, Scores]]:
+    model, found = loaded.model, []
+    for part in loaded.reader.batch(examples).parts(model.windows_per_pass):
+        with model.autocast():
+            if with_states and isinstance(model, PretrainedReader):
+                reading, states = model.read_with_states(part)
+            else:
+                reading, states = model.read(part, None), {}
+        pointers = torch.stack([reading.start, reading.end], dim=2).float().cpu()
+        for row, no_answer in enumerate(model.calibrated(reading).no_answer.tolist()):
+            passage, question = part.windows[row].passage, part.windows[row].question
+            scores = pointers[row, 1 : 1 + len(passage.ids)].log_softmax(0).clamp(min=-1e3).numpy()
+            words = [part.corpus.words[number].lower() for number in question.ids]
+            own = np.concatenate(states[row]) if row in states else np.empty(0)
+            found.append(
+                (part.windows[row].example, Scores(no_answer, passage.offsets, scores, words, own))
+            )
+    if not (samples := [own.states for _, own in found if len(own.states)]):
+        return found
+    stored = store.setting("components") or store.settle("components", _components(samples))
+    layers, count = STATE_SHAPE
+    table = np.frombuffer(stored, "<f4").reshape(layers, -1, count)  # type: ignore[call-overload]
+
+    def reduced(states: np.ndarray) -> np.ndarray:
+        values = (states.swapaxes(0, 1) @ table[:, :-1] + table[:, -1:]).swapaxes(0, 1)
+        return (values / STATE_STEP).round().clip(-127, 127)
+
+    return [(e, s._replace(states=reduced(s.states)) if len(s.states) else s) for e, s in found]
+
+
+def _components(samples: list[np.ndarray]) -> bytes:
+    """For each layer, the affine map to its standardised states' principal components."""
+    maps, count = [], STATE_SHAPE[1]
+    for states in np.concatenate(samples).swapaxes(0, 1):
+        mean, spread = states.mean(0), states.std(0) + 1e-6
+        standard = (states - mean) / spread
+        variances, directions = np.linalg.eigh(standard.T @ standard / len(states))
+        weight = directions[:, ::-1][:, :count] / spread[:, None]
+        weight /= np.sqrt(variances[-count:].mean() + 1e-6)
+        weight = np.pad(weight, ((0, 0), (0, count - weight.shape[1])))
+        maps.append(np.concatenate([weight, -mean[None] @ weight]))
+    return np.stack(maps).astype("<f4").tobytes()
+
+
+def _labelled(
+    examples: Sequence[Example], store: ScoreFile, loaded: SpanReaderPredictor
+) -> Iterator[dict[str, Any]]:
+    """The unlabelled questions that the teacher declines, or answers with some confidence."""
+    for example in (example for example in examples if example.answers is None):
+        findings = NOTHING
+        for own in store.of(example):
+            text = Text(own.offsets, own.offsets, own.offsets)  # Decoding reads offsets alone.
+            window = Window(example, 0, 0, text, text, UNLABELLED, UNLABELLED)
+            start, end = np.pad(own.scores, ((1, 0), (0, 0))).T
+            new = window_findings(window, start, end, own.no_answer, loaded.model.max_answer_length)
+            findings = merge(findings, new, 1)
+        found = decide(example, findings, loaded.model.threshold)
+        if found.candidates and (not found.answer or found.score >= _SURE):
+            answers = [{"text": found.answer, "answer_start": found.start}] if found.answer else []
+            asked = {"id": example.id, "question": example.question, "context": example.contexts[0]}
+            yield asked | {"answers": answers, "model_labelled": True}

@@ -1,0 +1,79 @@
+"""Writes all that `qanet-distilled` learns from, as one file that is read once.
+
+python -m recipes.mixture FOLDER
+"""
+
+import argparse
+import random
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from qanet_plugin.data.augment.shortening import shortened
+from qanet_plugin.data.augment.twins import make_twins
+from qanet_reader.text.examples import Example
+from recipes import sources
+from recipes.variations import as_list, as_records, beside_search_results, with_distraction
+
+
+def parts(folder: Path, chooser: random.Random) -> dict[str, tuple[Iterable[Example], int]]:
+    """Each part's questions, and how often each of them is read."""
+
+    def stored(name: str) -> list[Example]:
+        return sources.labelled(folder / f"{name}.jsonl", name)
+
+    def some(examples: list[Example], count: int) -> list[Example]:
+        answerable = [example for example in examples if example.answers]
+        chosen = chooser.sample(range(len(answerable)), min(count, len(answerable)))
+        return [answerable[at] for at in sorted(chosen)]
+
+    def mostly_short(examples: Iterable[Example]) -> list[Example]:
+        return [shortened(example) if chooser.random() < 0.75 else example for example in examples]
+
+    squad, others = sources.squad(), sources.others()
+    taught, made = stored("squad"), stored("made-labelled")
+    seen = {str(example.id).removeprefix("squad-") for example in taught}
+    rest = [example for example in squad if example.id not in seen]
+    # Each style of question gets unanswerable ones too, so that style does not foretell the label.
+    swapped = mostly_short(some(squad, 20_000) + some(others, 20_000) + some(made, 3000))
+    searched = [
+        *beside_search_results(some(squad, 9000), squad, chooser),
+        *beside_search_results(some(others, 20_000), others, chooser),
+        *beside_search_results(some(made, 2000), made, chooser),
+    ]
+    distracted = mostly_short(some(squad, 45_000) + some(others, 8000))
+    listed = (as_list(shortened(example), chooser) for example in some(squad + made, 5000))
+    return {
+        "taught-squad": (taught, 3),
+        "taught-others": (stored("others"), 4),
+        "made": (made, 3),
+        "changed": (stored("changed-labelled"), 3),
+        "squad": (rest, 1),
+        "short-squad": (map(shortened, rest), 1),
+        "others": (others, 2),
+        "twins": ((twin.example for twin in make_twins(swapped, rate=1, seed=0)), 1),
+        "searched": (mostly_short(searched), 1),
+        "distracted": (with_distraction(distracted, chooser), 1),
+        "records": (as_records(some(squad, len(squad)), chooser), 1),
+        "lists": (filter(None, listed), 1),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder, mixture = parser.parse_args().folder, []
+    for name, (examples, times) in parts(folder, random.Random(0)).items():
+        own = list(examples)
+        unanswerable = sum(not example.answers for example in own)
+        print(f"{name}: {len(own):,} questions, {unanswerable:,} unanswerable, read {times} times")
+        mixture += [
+            replace(example, id=f"{name}-{number}-{time}")
+            for number, example in enumerate(own)
+            for time in range(times)
+        ]
+    sources.write(mixture, folder / "mixture.jsonl")
+
+
+if __name__ == "__main__":
+    main()

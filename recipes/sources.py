@@ -1,0 +1,39 @@
+"""Reads the labelled sets that `qanet-distilled` learns from, and writes questions."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.labels import with_sound_labels
+from qanet_reader.text.examples import Example
+
+OTHER_SETS = ("nq-qed", "nq-open", "tydi", "mlqa", "fairytaleqa", "tweetqa", "cpgqa", "qamr")
+_QAMR = 4000  # Its labels are noisy, and it has only 457 sentences.
+
+
+def labelled(location: str | Path, prefix: str) -> list[Example]:
+    found = with_sound_labels(read_examples(location), prefix, skip_bad=True, counts=Counter())
+    return [replace(example, id=f"{prefix}-{example.id}") for example in found]
+
+
+def squad() -> list[Example]:
+    return labelled("$SQUAD_DIR/train-v2.0.json", "squad")
+
+
+def others() -> list[Example]:
+    sets = {name: labelled(f"$MORE_DIR/train/{name}.json", name) for name in OTHER_SETS}
+    sets["qamr"] = random.Random(0).sample(sets["qamr"], _QAMR)
+    return [example for own in sets.values() for example in own]
+
+
+def write(examples: Iterable[Example], path: Path) -> None:
+    with path.open("w") as file:
+        for example in examples:
+            line = {"id": example.id, "question": example.question, "context": example.contexts[0]}
+            if example.answers is not None:
+                line["answers"] = [{"text": t, "answer_start": at} for t, at in example.answers[:1]]
+            file.write(json.dumps(line) + "\n")
