@@ -33,7 +33,8 @@ from qanet_bootstrap.archives import ArchiveError, size_limit
 from qanet_plugin import hub
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import SHIPPED_MODEL, PathOrStr, local_path
-from qanet_plugin.storage import atomic_write, save_tensors
+from qanet_plugin.storage import save_tensors
+from qanet_reader.files.writing import atomic_write
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from cached_path import resource_to_filename
 from filelock import FileLock
 from tqdm.auto import tqdm
 
-from qanet_plugin.storage import atomic_write
+from qanet_reader.files.writing import atomic_write
 
 logger = logging.getLogger(__name__)
 

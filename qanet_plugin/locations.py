@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qanet_plugin.downloads import GLOVE, downloaded
 from qanet_plugin.errors import InputError
-from qanet_plugin.storage import is_stream
+from qanet_reader.files.writing import is_stream
 
 PathOrStr = str | os.PathLike
 

@@ -1,6 +1,5 @@
 """Puts labelled questions into harder or other surroundings. The labels follow by construction."""
 
-import os
 import random
 import re
 from collections import defaultdict
@@ -27,7 +26,7 @@ def _answer(example: Example) -> tuple[str, int]:
 def beside_search_results(
     asked: list[Example], pool: list[Example], chooser: random.Random
 ) -> Iterator[Example]:
-    """Each question with a passage that a search ranks beside its own, and that lacks its answer."""
+    """Each question with a passage that a search ranks beside its own, without its answer."""
     passages = list(dict.fromkeys(example.contexts[0] for example in pool))
     search = TfidfVectorizer(sublinear_tf=True, stop_words="english", dtype=np.float32)
     index = search.fit_transform(passages).T.tocsr()
@@ -84,7 +83,7 @@ def _statement(question: str, answer: str) -> str | None:
 def _altered_sentence(twin: Twin, answer: str) -> str | None:
     """The answer's own sentence, with the twin's specifier and another answer."""
     old, new = twin.original.question, twin.example.question
-    first = new.find(twin.replacement, max(0, len(os.path.commonprefix([old, new])) - 20))
+    first = new.find(twin.replacement)
     swapped = old[first : first + len(old) - len(new) + len(twin.replacement)]
     (text, start), context = _answer(twin.original), twin.original.contexts[0]
     sentence = next((context[a:b] for a, b in sentences(context) if a <= start < b), "")

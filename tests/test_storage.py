@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from qanet_plugin.storage import atomic_write, save_tensors
+from qanet_plugin.storage import save_tensors
+from qanet_reader.files.writing import atomic_write
 
 
 def write(path, text):

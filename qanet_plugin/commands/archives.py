@@ -113,7 +113,7 @@ class SquadProbe(ModelCommand):
 
 @Subcommand.register("export-onnx")
 class ExportOnnx(ModelCommand):
-    """Export a reader's network to ONNX, for any batch size and length."""
+    """Export a reader as one ONNX file, which is all that qanet_reader needs."""
 
     @overrides
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -124,6 +124,5 @@ class ExportOnnx(ModelCommand):
     @overrides
     def run(self, args: argparse.Namespace) -> None:
         refuse_to_overwrite([args.output], archives.files_of(args.archive))
-        loaded = SpanReaderPredictor.load(args.archive)
-        onnx.export(loaded.model, loaded.reader, args.output, int8=args.int8)
+        onnx.export(args.archive, args.output, int8=args.int8)
         say_written(args.output)

@@ -1,10 +1,8 @@
 """What the subcommands share."""
 
 import argparse
-import io
 import logging
 import os
-import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -13,24 +11,14 @@ from allennlp.common.checks import ConfigurationError
 from overrides import overrides
 
 from qanet_plugin.errors import DivergedError
-from qanet_plugin.storage import is_stream
+from qanet_reader.commands import reporting
+from qanet_reader.files.writing import is_stream
 
 
 def report_errors(run: Callable[[argparse.Namespace], object], args: argparse.Namespace) -> None:
     """Run a command. An error that the user can correct ends it with one line, not a traceback."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a character.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        run(args)
-        sys.stdout.flush()
-    except (ConfigurationError, DivergedError, OSError) as error:
-        if os.environ.get("ALLENNLP_DEBUG"):
-            raise
-        try:
-            sys.stdout.flush()
-        except OSError:  # Or Python would try again as it exits, and report that too.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(f"allennlp: error: {' '.join(str(error).splitlines())}")
+    kinds = (ConfigurationError, DivergedError)
+    reporting.report_errors(partial(run, args), "allennlp", kinds)
 
 
 def say_written(output: str | os.PathLike) -> None:

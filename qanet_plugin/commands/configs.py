@@ -8,7 +8,7 @@ from overrides import overrides
 
 from qanet_plugin.commands.base import Command
 from qanet_plugin.errors import InputError
-from qanet_plugin.storage import atomic_write
+from qanet_reader.files.writing import atomic_write
 
 _PACKAGE = Path(__file__).parent.parent
 _PATTERNS = ("training_configs/*sonnet", "fixtures/*.*")  # setup.py puts these into a wheel.

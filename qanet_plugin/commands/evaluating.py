@@ -11,7 +11,7 @@ from allennlp.commands.evaluate import evaluate_from_args
 from qanet_plugin import archives
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import refuse_to_overwrite
-from qanet_plugin.storage import atomic_write
+from qanet_reader.files.writing import atomic_write
 
 # Each option for outputs, with the values of --auto-names that replace it and their suffix.
 _OUTPUTS = {

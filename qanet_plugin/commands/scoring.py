@@ -14,7 +14,7 @@ from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.reports.page import render
 from qanet_plugin.reports.systems import System
-from qanet_plugin.storage import atomic_write
+from qanet_reader.files.writing import atomic_write
 
 _PREDICTIONS = "the output of `allennlp predict`, prediction_text records or an {id: answer} file"
 

@@ -20,7 +20,7 @@ from qanet_plugin.commands import evaluating, predicting, training
 from qanet_plugin.commands.base import report_errors
 from qanet_plugin.downloads import cached_copy
 from qanet_plugin.errors import InputError
-from qanet_plugin.storage import is_stream
+from qanet_reader.files.writing import is_stream
 
 Run = Callable[[argparse.Namespace], object]
 

@@ -21,7 +21,7 @@ from qanet_plugin import archives
 from qanet_plugin.archives import CONFIG_NAME
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import existing
-from qanet_plugin.storage import PARTIAL_FILES, atomic_write
+from qanet_reader.files.writing import PARTIAL_FILES, atomic_write
 
 _INPUT_KEYS = (
     "_data_path",

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from allennlp.data import Token, TokenIndexer, Vocabulary
 
-from qanet_plugin.data.corpus import PADDING_ID, SENTINEL_ID, Corpus, sentinel_token
+from qanet_plugin.data.corpus import Corpus, sentinel_token
 from qanet_plugin.data.tensors import (
     Labels,
     Lesson,
@@ -19,6 +19,7 @@ from qanet_plugin.data.tensors import (
     select_rows,
     send,
 )
+from qanet_reader.text.arrays import by_length, distinct_passages
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import Window
 
@@ -51,8 +52,7 @@ class QuestionBatch:
         """At most `size` windows at a time, grouped by length and by passage."""
         if 0 < len(self.windows) <= size:
             return iter([self])
-        keys = [(len(w.passage.ids), w.passage.ids[:9].tolist()) for w in self.windows]
-        ordered = sorted(range(len(keys)), key=keys.__getitem__)
+        ordered = by_length(self.windows)
         return (self.select(ordered[at : at + size]) for at in range(0, len(ordered), size))
 
     def select(self, rows: list[int]) -> "QuestionBatch":
@@ -68,10 +68,8 @@ class QuestionBatch:
     def tensors(self, vocab: Vocabulary, device: torch.device) -> WindowTensors:
         if self.given_inputs:
             return self.given_inputs
-        distinct = {window.passage.forms.tobytes(): window.passage for window in self.windows}
-        numbers = {key: number for number, key in enumerate(distinct)}
-        index = [numbers[window.passage.forms.tobytes()] for window in self.windows]
-        inputs = self.word_tensors([text.ids for text in distinct.values()], index, vocab, device)
+        distinct, index = distinct_passages(self.windows)
+        inputs = self.word_tensors([text.ids for text in distinct], index, vocab, device)
         others = {name: i for name, i in self.indexers.items() if name not in inputs.words}
         if not others:
             return inputs
@@ -80,7 +78,7 @@ class QuestionBatch:
             tensors, lengths = RunningText.of(texts, others, vocab)
             return RunningText(map_tensors(tensors, partial(send, device=device)), lengths)
 
-        passages = [[sentinel_token(), *self.corpus.tokens(text)] for text in distinct.values()]
+        passages = [[sentinel_token(), *self.corpus.tokens(text)] for text in distinct]
         questions = [self.corpus.tokens(window.question) for window in self.windows]
         return inputs._replace(running=(running(passages), running(questions)))
 
@@ -88,21 +86,13 @@ class QuestionBatch:
         self, distinct: list[np.ndarray], index: list[int], vocab: Vocabulary, device: torch.device
     ) -> WindowTensors:
         """All but the running text. Window i reads the words `distinct[index[i]]`."""
-        passages = _padded(distinct, lead=1)
-        passages[:, 0] = SENTINEL_ID
-        questions = _padded([window.question.ids for window in self.windows])
-        used = np.unique(np.concatenate([[PADDING_ID], passages.ravel(), questions.ravel()]))
-        rows = np.empty(len(self.corpus.words), dtype=np.int64)
-        rows[used] = np.arange(len(used))
+        questions = [window.question.ids for window in self.windows]
+        used, arrays = self.corpus.arrays(distinct, index, questions)
         tables = self.corpus.indexed(self.indexers, vocab)
         return WindowTensors(
             words=map_tensors(tables, lambda table: send(table.numpy()[used], device)),
-            folded=send(self.corpus.folded[used], device),
-            stems=send(self.corpus.stems[used], device),
-            ends_sentence=send(self.corpus.ends_sentence[used], device),
-            passages=send(rows[passages], device),
-            passage_index=send(np.array(index), device),
-            questions=send(rows[questions], device),
+            **{name: send(array, device) for name, array in arrays.items()},
+            running=None,
             fields=self.fields,
         )
 
@@ -112,10 +102,3 @@ class QuestionBatch:
             send(np.array([window.plausible for window in self.windows]), device),
             send(np.array([w.no_answer_offset for w in self.windows], np.float32), device),
         )
-
-
-def _padded(rows: list[np.ndarray], lead: int = 0) -> np.ndarray:
-    padded = np.full((len(rows), lead + max(map(len, rows))), PADDING_ID)
-    for target, row in zip(padded, rows, strict=True):
-        target[lead : lead + len(row)] = row
-    return padded

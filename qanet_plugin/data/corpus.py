@@ -1,8 +1,7 @@
 """Texts tokenised once into flat arrays, and a cache of those arrays on disk."""
 
 import hashlib
-from array import array
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,9 @@ from qanet_plugin.data import tokens
 from qanet_plugin.data.indexers import indexes_word_by_word
 from qanet_plugin.data.placing import tags_of
 from qanet_plugin.storage import cached_arrays
+from qanet_reader.text.arrays import RESERVED, Texts, numbered, numbered_tokens
 from qanet_reader.text.windows import Text
-from qanet_reader.text.words import SENTENCE_ENDS, SENTINEL, stem
-
-# The first two words of every corpus.
-PADDING_ID, SENTINEL_ID = 0, 1
-_RESERVED = ["@@PADDING@@", SENTINEL]
+from qanet_reader.text.words import SENTINEL
 
 
 def sentinel_token() -> Token:
@@ -26,7 +22,7 @@ def sentinel_token() -> Token:
     return Token(SENTINEL, 0, 0, SENTINEL, SENTINEL, SENTINEL, SENTINEL, SENTINEL)
 
 
-class Corpus:
+class Corpus(Texts):
     """The distinct texts of some questions. `corpus[text]` gives a text's tokens.
 
     A `tokenizer` gives the placed tokens of a text, or of any other key. Without one, the
@@ -43,30 +39,16 @@ class Corpus:
     ) -> None:
         distinct = list(dict.fromkeys(texts))
         self._tagged: list[tuple] | None = None  # For each form: its word, and then its tags.
+        self._tables: list[tuple[object, object, TextFieldTensors]] = []
         if tokenizer:
-            forms, arrays = _numbered_tokens(_with_tags(tokenizer(text)) for text in distinct)
-            self._tagged = [(word,) for word in _RESERVED] + forms
+            forms, arrays = numbered_tokens(_with_tags(tokenizer(text)) for text in distinct)
+            self._tagged = [(word,) for word in RESERVED] + forms
             spellings = [form[0] for form in forms]
-            self.words: list[str] = _RESERVED + list(dict.fromkeys(spellings))
-            ids = np.concatenate([[0, 1], _numbered(spellings) + len(_RESERVED)]).astype(np.int32)
-            self._ids = ids[arrays["ids"]]
+            ids = np.concatenate([[0, 1], numbered(spellings) + len(RESERVED)]).astype(np.int32)
+            super().__init__(distinct, RESERVED + list(dict.fromkeys(spellings)), arrays, ids)
         else:
             arrays = (_cached_arrays if cached else _tokenize)(distinct, clean)
-            self.words = arrays["words"].tobytes().decode().split("\n")
-            self._ids = arrays["ids"]
-        self._numbers = {text: number for number, text in enumerate(distinct)}
-        self._forms, self._offsets = arrays["ids"], arrays["offsets"]
-        self._bounds: list[int] = arrays["bounds"].tolist()
-        self._tables: list[tuple[object, object, TextFieldTensors]] = []
-        self.folded = _numbered(map(str.lower, self.words))
-        self.stems = _numbered(map(stem, self.words))
-        self.ends_sentence = np.array([word in SENTENCE_ENDS for word in self.words])
-
-    def __getitem__(self, text: Hashable) -> Text:
-        number = self._numbers[text]
-        part = slice(self._bounds[number], self._bounds[number + 1])
-        ids = self._ids[part]
-        return Text(ids, self._offsets[part], self._forms[part] if self._tagged else ids)
+            super().__init__(distinct, arrays["words"].tobytes().decode().split("\n"), arrays)
 
     def tokens(self, text: Text) -> list[Token]:
         pairs = zip(text.forms.tolist(), text.offsets.tolist(), strict=True)
@@ -97,12 +79,6 @@ class Corpus:
         return table
 
 
-def _numbered(forms: Iterable[str]) -> np.ndarray:
-    """Equal numbers for equal strings."""
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(form, len(numbers)) for form in forms])
-
-
 def _index(words: list[Token], indexer: TokenIndexer, vocab: Vocabulary) -> dict[str, torch.Tensor]:
     indices = indexer.tokens_to_indices(words, vocab)
     return indexer.as_padded_tensor_dict(indices, indexer.get_padding_lengths(indices))
@@ -113,28 +89,11 @@ def _with_tags(text: Sequence[Token]) -> Iterable[tuple[tuple, int, int]]:
         yield (token.text, *tags_of(token)), token.idx or 0, getattr(token, "idx_end", None) or 0
 
 
-def _numbered_tokens(
-    texts: Iterable[Iterable[tuple[Any, int, int]]],
-) -> tuple[list[Any], dict[str, np.ndarray]]:
-    forms: dict[Any, int] = {}
-    ids, offsets, bounds = array("i"), array("i"), array("q", [0])
-    for text in texts:
-        for form, start, end in text:
-            ids.append(forms.setdefault(form, len(forms) + len(_RESERVED)))
-            offsets.extend((start, end))
-        bounds.append(len(ids))
-    return list(forms), {
-        "ids": np.asarray(ids),
-        "offsets": np.asarray(offsets).reshape(-1, 2),
-        "bounds": np.asarray(bounds),
-    }
-
-
 def _tokenize(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
-    words, arrays = _numbered_tokens(
+    words, arrays = numbered_tokens(
         map(tokens.tokenize_cleaned if clean else tokens.tokenize, texts)
     )
-    joined = "\n".join([*_RESERVED, *words]).encode()
+    joined = "\n".join([*RESERVED, *words]).encode()
     return {"words": np.frombuffer(joined, dtype=np.uint8), **arrays}
 
 

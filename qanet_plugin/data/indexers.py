@@ -32,19 +32,19 @@ class FirstCharactersIndexer(TokenIndexer):
 
     def __init__(self, *, namespace: str = "token_characters", max_length: int = 16) -> None:
         super().__init__()
-        self._namespace = namespace
-        self._max_length = max_length
+        self.namespace = namespace
+        self.max_length = max_length
 
     @overrides
     def count_vocab_items(self, token: Token, counter: dict[str, dict[str, int]]) -> None:
-        for character in token.ensure_text()[: self._max_length]:
-            counter[self._namespace][character] += 1
+        for character in token.ensure_text()[: self.max_length]:
+            counter[self.namespace][character] += 1
 
     @overrides
     def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
-        known = vocabulary.get_token_to_index_vocabulary(self._namespace)
-        unknown = vocabulary.get_token_index("no character", self._namespace)
-        words = (token.ensure_text()[: self._max_length] for token in tokens)
+        known = vocabulary.get_token_to_index_vocabulary(self.namespace)
+        unknown = vocabulary.get_token_index("no character", self.namespace)
+        words = (token.ensure_text()[: self.max_length] for token in tokens)
         return {"token_characters": [[known.get(c, unknown) for c in word] for word in words]}
 
     @overrides
@@ -55,9 +55,7 @@ class FirstCharactersIndexer(TokenIndexer):
     def as_padded_tensor_dict(
         self, tokens: IndexedTokenList, padding_lengths: dict[str, int]
     ) -> dict[str, torch.Tensor]:
-        padded = torch.zeros(
-            padding_lengths["token_characters"], self._max_length, dtype=torch.long
-        )
+        padded = torch.zeros(padding_lengths["token_characters"], self.max_length, dtype=torch.long)
         for row, word in zip(padded.numpy(), tokens["token_characters"], strict=False):
             row[: len(word)] = word
         return {"token_characters": padded}

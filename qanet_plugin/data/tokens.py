@@ -4,12 +4,15 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from typing import Any
 
 import spacy
 from allennlp.data import Token, Tokenizer
 from overrides import overrides
+from spacy.symbols import ORTH
 
 from qanet_plugin import archives
+from qanet_reader.text import tokens
 from qanet_reader.text.cleaning import Cleaned
 from qanet_reader.text.words import PIECE
 
@@ -21,10 +24,7 @@ FINGERPRINT = f"2 {spacy.__version__} {PIECE.pattern}"
 
 def tokenize(text: str) -> Iterator[tuple[str, int, int]]:
     """Each word, in Unicode's composed form, with its start and end. White space is dropped."""
-    for piece in PIECE.finditer(text):
-        offset = piece.start()
-        for word, start, end in _split(piece[0]):
-            yield word, offset + start, offset + end
+    return tokens.tokenize(text, _split)
 
 
 @Tokenizer.register("squad_v2")
@@ -60,14 +60,24 @@ def _split(piece: str) -> tuple[tuple[str, int, int], ...]:
             )
 
 
+def rules() -> dict[str, Any]:
+    """spaCy's rules, as `qanet_reader` reads them."""
+    own: Any = _english().tokenizer
+    searches = (own.prefix_search, own.suffix_search, own.infix_finditer, own.url_match)
+    patterns = (search.__self__.pattern for search in searches)
+    exceptions = {text: [part[ORTH] for part in parts] for text, parts in own.rules.items()}
+    return dict(
+        zip(("prefix", "suffix", "infix", "url"), patterns, strict=True), exceptions=exceptions
+    )
+
+
+def is_word(word: str) -> bool:
+    return word in archives.english_words()
+
+
 def cleaned(text: str) -> Cleaned:
-    return Cleaned(text, lambda word: word in archives.english_words())
+    return Cleaned(text, is_word)
 
 
 def tokenize_cleaned(text: str) -> Iterator[tuple[str, int, int]]:
-    """The words of the cleaned text, with their offsets in the text as it was given."""
-    clean = cleaned(text)
-    words = tokenize(clean.text)
-    return (
-        ((w, *clean.source(start, end)) for w, start, end in words) if clean.is_changed else words
-    )
+    return tokens.tokenize_cleaned(text, _split, is_word)

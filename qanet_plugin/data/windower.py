@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +11,11 @@ from allennlp.data import Token, TokenIndexer, Tokenizer
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus, fingerprint
 from qanet_plugin.data.placing import placed
-from qanet_plugin.data.tokens import SquadV2Tokenizer, cleaned
+from qanet_plugin.data.tokens import SquadV2Tokenizer, cleaned, is_word
 from qanet_plugin.storage import cached_arrays
 from qanet_reader.text.examples import Example
-from qanet_reader.text.questions import (
-    Spellings,
-    folded,
-    has_telling_case,
-    recased,
-    with_question_mark,
-)
+from qanet_reader.text.questions import as_read, first_read
 from qanet_reader.text.windows import Text, Window, cut_windows
-from qanet_reader.text.words import SENTENCE_ENDS
 
 
 class QuestionSet(NamedTuple):
@@ -65,20 +57,9 @@ class Windower:
 
     def questions(self, examples: Sequence[Example]) -> list[str]:
         """Each question in the form that the model reads."""
-
-        @lru_cache(maxsize=4)  # Questions about one passage follow each other.
-        def spellings(contexts: tuple[str, ...]) -> Spellings:
-            return Spellings([cleaned(context).text for context in contexts])
-
-        def prepared(example: Example) -> str:
-            if self.raw or not (question := cleaned(example.question).text).strip():
-                return example.question
-            if self.text_version == 1 and has_telling_case(question):
-                return question
-            question = cleaned(folded(example.question)).text  # Cleaning looks at case too.
-            return with_question_mark(recased(question, spellings(example.contexts)))
-
-        return list(map(prepared, examples))
+        if self.raw:
+            return [example.question for example in examples]
+        return as_read(examples, self.text_version, is_word)
 
     def cached_questions(self, examples: Sequence[Example]) -> list[str]:
         def compute() -> dict[str, np.ndarray]:
@@ -92,15 +73,7 @@ class Windower:
         )
 
     def first_read(self, question: Sequence[Token]) -> int:
-        """A question that is too long is read from the first sentence of its end that asks."""
-        if (first := len(question) - self.max_question_length) <= 0:
-            return 0
-        for index, token in enumerate(question[first:-1], start=first):
-            if token.text == "?":
-                break
-            if token.text in SENTENCE_ENDS:
-                first = index + 1
-        return first
+        return first_read([token.text for token in question], self.max_question_length)
 
     def corpus(self, examples: Sequence[Example], questions: list[str], cached: bool) -> Corpus:
         pairs = zip(examples, questions, strict=True)

@@ -16,7 +16,6 @@ from qanet_plugin import archives
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.modules.basics import masked
 from qanet_plugin.modules.distillation import states_loss
 from qanet_plugin.modules.embedders.word_encoder import WordEncoder
 from qanet_plugin.modules.encoders.stack import SublayerStack
@@ -120,8 +119,7 @@ class SpanReader(WindowModel):
 
     @overrides
     def attention(self, batch: QuestionBatch) -> Tensor:
-        states = self.network(batch.tensors(self.vocab, self.device))
-        return masked(states.similarity, states.question_mask.unsqueeze(1)).softmax(2)
+        return self.network(batch.tensors(self.vocab, self.device)).attention()
 
     def examine(self, inputs: WindowTensors, labels: Optional[Labels] = None) -> Evidence:
         states = self.network(inputs)

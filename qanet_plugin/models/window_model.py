@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Optional
 
 import numpy as np
@@ -88,6 +88,10 @@ class WindowModel(Model):
     def threshold(self) -> float:
         return self.tuned_threshold.item() if self._threshold is None else self._threshold
 
+    def threshold_for(self, always_answer: Optional[bool]) -> float:
+        always = self._always_answer if always_answer is None else always_answer
+        return 1.0 if always else self.threshold
+
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         raise NotImplementedError
 
@@ -171,10 +175,9 @@ class WindowModel(Model):
     ) -> tuple[list[Prediction], torch.Tensor]:
         """The predictions, and the loss summed over the labelled windows."""
         findings, loss = self.findings(batch, with_loss=with_loss, read=read)
-        threshold, predictions = self.threshold, []
+        thresholds, predictions = cache(self.threshold_for), []  # A GPU is waited for once.
         for example, found in zip(batch.examples, findings, strict=True):
-            always = self._always_answer if example.always_answer is None else example.always_answer
-            prediction = decide(example, found, 1.0 if always else threshold)
+            prediction = decide(example, found, thresholds(example.always_answer))
             if example.attention:
                 prediction = replace(prediction, attention=self._attention(batch, found))
             predictions.append(prediction)

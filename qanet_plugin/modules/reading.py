@@ -4,6 +4,8 @@ from typing import NamedTuple, Optional
 
 from torch import Tensor
 
+from qanet_plugin.modules.basics import masked
+
 
 class ReaderStates(NamedTuple):
     modelled: tuple[Tensor, Tensor, Tensor]  # M0, M1, M2: each (batch, passage, channels)
@@ -13,6 +15,10 @@ class ReaderStates(NamedTuple):
     passage_mask: Tensor
     question_mask: Tensor
     reread: Optional[Tensor] = None  # The question's own M2, with `reread_question`.
+
+    def attention(self) -> Tensor:
+        """Each passage token's weights on the question's tokens."""
+        return masked(self.similarity, self.question_mask.unsqueeze(1)).softmax(2)
 
 
 class Reading(NamedTuple):

@@ -52,5 +52,5 @@ class OnnxRuntime:
         batch = replace(batch, given_inputs=None)  # Those may be on a GPU, or running text.
         inputs = named_inputs(batch.tensors(self._vocab, torch.device("cpu")))
         feed = {needed.name: inputs[needed.name].numpy() for needed in self._session.get_inputs()}
-        start, end, no_answer = map(torch.from_numpy, self._session.run(None, feed))
+        start, end, no_answer = map(torch.from_numpy, self._session.run(Reading._fields[:3], feed))
         return Reading(start, end, no_answer, torch.zeros(()))

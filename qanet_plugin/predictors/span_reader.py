@@ -1,7 +1,5 @@
 """The predictor behind `allennlp predict`."""
 
-import json
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Optional
@@ -22,26 +20,9 @@ from qanet_plugin.locations import PathOrStr
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.predictors.interpretable import InterpretablePredictor
 from qanet_plugin.predictors.onnx import OnnxRuntime
-from qanet_plugin.predictors.requests import parse_request
+from qanet_reader import lines
 from qanet_reader.decoding.answers import Prediction
 from qanet_reader.text.examples import Example
-
-logger = logging.getLogger(__name__)
-
-
-class _BrokenLine(dict[str, Any]):
-    """Stands for a line that is not JSON, because an exception in `load_line` would end the run."""
-
-
-def _valid_id(request: Any) -> Any:
-    """Python reads and writes NaN and Infinity, which JSON does not have. They become strings."""
-    given = request.get("id") if isinstance(request, dict) else None
-    if not isinstance(given, float | list | dict):
-        return given
-    try:
-        return json.loads(json.dumps(given), parse_constant=str)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f'"id" cannot be written as JSON: {error}.') from None
 
 
 @Predictor.register("span_reader")
@@ -111,12 +92,7 @@ class SpanReaderPredictor(InterpretablePredictor):
 
     @overrides
     def load_line(self, line: str) -> JsonDict:
-        try:
-            return json.loads(line.removeprefix("\ufeff"))
-        except json.JSONDecodeError as error:
-            return _BrokenLine(error=f"broken JSON at column {error.pos + 1}: {error.msg}.")
-        except (ValueError, RecursionError) as error:
-            return _BrokenLine(error=f"broken JSON: {error}.")
+        return lines.load_line(line)
 
     @overrides
     def predict_json(self, inputs: JsonDict) -> JsonDict:
@@ -124,23 +100,8 @@ class SpanReaderPredictor(InterpretablePredictor):
 
     @overrides
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
-        results: list[JsonDict] = []
-        examples = {}
-        for position, value in enumerate(inputs):
-            self._inputs_seen += 1
-            results.append({"id": None})
-            try:
-                results[-1]["id"] = _valid_id(value)
-                if isinstance(value, _BrokenLine):
-                    raise InputError(value["error"])
-                examples[position] = parse_request(value)
-            except InputError as error:
-                results[-1]["error"] = str(error)
-                logger.warning("Input %d (id %r): %s", self._inputs_seen, results[-1]["id"], error)
-        for position, found in zip(examples, self.answer(list(examples.values())), strict=True):
-            several = inputs[position].get("contexts") is not None
-            results[position].update(found.to_json(with_context_index=several))
-        return results
+        self._inputs_seen += len(inputs)
+        return lines.results_of(inputs, self.answer, self._inputs_seen - len(inputs))
 
     @overrides
     def predict_instance(self, instance: Instance) -> JsonDict:

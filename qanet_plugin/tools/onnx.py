@@ -1,5 +1,7 @@
-"""Exports a reader's network to ONNX."""
+"""Exports a reader as one ONNX file. docs/export.md has the format."""
 
+import json
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,23 +10,35 @@ import torch
 from overrides import overrides
 from torch import Tensor, nn
 
+from qanet_plugin import archives
+from qanet_plugin.data import tokens
+from qanet_plugin.data.indexers import CasedWordIndexer, FirstCharactersIndexer
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.data.tensors import WindowTensors
-from qanet_plugin.errors import InputError
+from qanet_plugin.errors import InputError, import_extra
+from qanet_plugin.locations import PathOrStr
 from qanet_plugin.models.span_reader import SpanReader
-from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.verifiers.transformer import TransformerVerifier
 from qanet_plugin.predictors.onnx import (
     FINGERPRINT,
     OnnxRuntime,
     fingerprint,
-    import_extra,
     named_inputs,
 )
-from qanet_plugin.storage import atomic_write
+from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.tools.packing import packed_vectors
+from qanet_reader import model_file
+from qanet_reader.files.writing import atomic_write
 from qanet_reader.text.examples import Example
 
-_OUTPUTS = {"start": ("batch", "passage"), "end": ("batch", "passage"), "no_answer": ("batch",)}
+logger = logging.getLogger(__name__)
+
+_OUTPUTS = {
+    "start": ("batch", "passage"),
+    "end": ("batch", "passage"),
+    "no_answer": ("batch",),
+    "attention": ("batch", "passage", "question"),
+}
 _AXES = {
     "passages": ("passages", "passage"),
     "passage_index": ("batch",),
@@ -46,11 +60,15 @@ class _Graph(nn.Module):
             if "/" in name:
                 indexer, key = name.rsplit("/", 1)
                 words.setdefault(indexer, {})[key] = named.pop(name)
-        return self.model.examine(WindowTensors(words, **named)).reading[:3]
+        evidence = self.model.examine(WindowTensors(words, **named))
+        return *evidence.reading[:3], evidence.states.attention()
 
 
-def export(model: WindowModel, reader: SquadV2Reader, path: Path, *, int8: bool = False) -> None:
+def export(archive: PathOrStr, path: Path, *, int8: bool = False) -> None:
     """Write a graph that takes any batch size and any lengths."""
+    with archives.opened(archive) as contents:
+        loaded, stored = SpanReaderPredictor.load(contents.folder), contents.weights()
+    model, reader = loaded.model, loaded.reader
     onnx = import_extra("onnx")
     if not isinstance(model, SpanReader) or isinstance(model.verifier, TransformerVerifier):
         raise InputError("Only a span_reader without a transformer verifier can be exported.")
@@ -78,24 +96,78 @@ def export(model: WindowModel, reader: SquadV2Reader, path: Path, *, int8: bool 
             output_names=list(_OUTPUTS),
             dynamic_axes={name: dict(enumerate(a)) for name, a in (axes | _OUTPUTS).items()},
         )
-        _sign(partial, model)
+        graph = onnx.load(partial, format="protobuf")
+        for name, (codes, basis) in packed_vectors(model, stored).items():
+            _use_codes(graph, f"model.{name}", codes, basis)
+        metadata = {FINGERPRINT: fingerprint(model), **_metadata(model, reader, list(inputs))}
+        _save(graph, metadata, partial)
         _check(partial, model, reader)
         if int8:
             quantize = import_extra("onnxruntime.quantization").quantize_dynamic
-            graph = onnx.load(partial, format="protobuf")
             matrices = {
                 w.name for w in graph.graph.initializer if sum(n >= 16 for n in w.dims) == 2
             }
             nodes = [node.name for node in graph.graph.node if matrices.intersection(node.input)]
             quantize(graph, partial, ["MatMul"], per_channel=True, nodes_to_quantize=nodes)
-            _sign(partial, model)
+            _save(onnx.load(partial, format="protobuf"), metadata, partial)
 
 
-def _sign(path: Path, model: SpanReader) -> None:
+def _save(graph: Any, metadata: dict[str, str], path: Path) -> None:
     onnx = import_extra("onnx")
-    graph = onnx.load(path, format="protobuf")
-    onnx.helper.set_model_props(graph, {FINGERPRINT: fingerprint(model)})
+    onnx.helper.set_model_props(graph, metadata)
     onnx.save(graph, path, format="protobuf")
+
+
+def _use_codes(model: Any, name: str, codes: Tensor, basis: Tensor) -> None:
+    """Only the rows that are looked up are unpacked."""
+    onnx, graph = import_extra("onnx"), model.graph
+    users = [at for at, node in enumerate(graph.node) if name in node.input]
+    if not users or any(graph.node[at].op_type != "Gather" for at in users):
+        return
+    graph.initializer.remove(next(weight for weight in graph.initializer if weight.name == name))
+    for part, values in (("codes", codes), ("basis", basis)):
+        graph.initializer.append(onnx.numpy_helper.from_array(values.numpy(), f"{name}.{part}"))
+    for at in reversed(users):
+        node, make = graph.node[at], onnx.helper.make_node
+        vectors, rows, floats = (node.output[0] + end for end in ("", ".codes", ".floats"))
+        node.input[0], node.output[0] = f"{name}.codes", rows
+        graph.node.insert(at + 1, make("Cast", [rows], [floats], to=onnx.TensorProto.FLOAT))
+        graph.node.insert(at + 2, make("MatMul", [floats, f"{name}.basis"], [vectors]))
+
+
+def _metadata(model: SpanReader, reader: SquadV2Reader, names: list[str]) -> dict[str, str]:
+    """All that `qanet_reader` needs besides the graph."""
+    windower, metadata = reader.windower, {}
+    inputs: dict[str, dict[str, Any]] = {}
+    kinds = {CasedWordIndexer, FirstCharactersIndexer}
+    if windower.tokenizer_settings or not kinds.issuperset(map(type, windower.indexers.values())):
+        logger.warning(
+            "This graph works only beside its archive: qanet_reader knows no other tokenizer than "
+            "squad_v2, and no other indexers than cased_word and first_characters."
+        )
+        return {}
+    for name in (name for name in names if "/" in name):
+        indexer: Any = windower.indexers[name.rsplit("/", 1)[0]]
+        inputs[name] = {"type": "cased_word"}
+        if isinstance(indexer, FirstCharactersIndexer):
+            inputs[name] = {"type": "first_characters", "max_length": indexer.max_length}
+        entries = model.vocab.get_index_to_token_vocabulary(indexer.namespace)
+        metadata[model_file.VOCABULARY + name] = "\n".join(entries[i] for i in range(len(entries)))
+    settings = {
+        "format": model_file.FORMAT,
+        "threshold": model.threshold,
+        "always_answer": model.threshold_for(None) != model.threshold,
+        "calibration": model.calibration,
+        "max_answer_length": model.max_answer_length,
+        "text_version": windower.text_version,
+        "window_size": windower.size,
+        "window_overlap": windower.overlap,
+        "max_question_length": windower.max_question_length,
+        "inputs": inputs,
+        "tokenizer": tokens.rules(),
+    }
+    metadata[model_file.SETTINGS] = json.dumps(settings)
+    return metadata | {model_file.ENGLISH: "\n".join(sorted(archives.english_words()))}
 
 
 def _check(path: Path, model: SpanReader, reader: SquadV2Reader) -> None:

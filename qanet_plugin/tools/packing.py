@@ -11,7 +11,7 @@ from qanet_plugin.errors import InputError
 from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.embedders.word_vectors import WordVectors
-from qanet_plugin.modules.verifiers.transformer import TransformerVerifier
+from qanet_plugin.modules.verifiers.pooled import PooledVerifier
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 
 
@@ -50,6 +50,18 @@ def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
     }
 
 
+def packed_vectors(
+    model: SpanReader, stored: dict[str, Tensor]
+) -> dict[str, tuple[Tensor, Tensor]]:
+    """Codes and a basis, by the weight's name: those that are stored, or else of 16 bits."""
+    if not isinstance(vectors := model.network.words.word_vectors, WordVectors):
+        return {}
+    name = next(name for name, module in model.named_modules() if module is vectors)
+    if f"{name}.codes" in stored:
+        return {f"{name}.weight": (stored[f"{name}.codes"], stored[f"{name}.basis"])}
+    return {f"{name}.weight": _quantize(vectors.weight, _directions_read(model, vectors), 16)}
+
+
 def _words_that_matter(known: dict[str, int], vectors: Tensor) -> list[str]:
     """Padding, the unknown word, and each word whose fallback has another vector."""
     fallbacks = [
@@ -62,7 +74,7 @@ def _words_that_matter(known: dict[str, int], vectors: Tensor) -> list[str]:
 def _directions_read(model: SpanReader, vectors: WordVectors) -> Tensor:
     """Orthonormal rows that span all that the model can see of a word vector."""
     words, width = model.network.words, vectors.get_output_dim()
-    if not words.project_first or isinstance(model.verifier, TransformerVerifier):
+    if not words.project_first or type(model.verifier) not in (PooledVerifier, type(None)):
         return torch.eye(width)
     # AllenNLP concatenates the embeddings in the order of their names.
     embedders = sorted(words.embedder.named_children())
@@ -77,4 +89,5 @@ def _quantize(vectors: Tensor, directions: Tensor, bits: int) -> tuple[Tensor, T
     coordinates = vectors @ directions.T
     steps = coordinates.abs().amax(0).clamp(min=1e-12) / (2 ** (bits - 1) - 1)
     # The codes take a byte each, and gzip removes the unused bits.
-    return (coordinates / steps).round().to(torch.int8), directions * steps.unsqueeze(1)
+    kind = torch.int8 if bits <= 8 else torch.int16
+    return (coordinates / steps).round().to(kind), directions * steps.unsqueeze(1)

@@ -18,8 +18,8 @@ from qanet_plugin.errors import InputError
 from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.models.pretrained_reader import PretrainedReader
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
-from qanet_plugin.storage import atomic_write
 from qanet_reader.decoding.answers import NOTHING, decide, merge, window_findings
+from qanet_reader.files.writing import atomic_write
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import UNLABELLED, Text, Window
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qanet_plugin.data.formats.tables import with_our_names
+from qanet_reader.files.tables import with_our_names
 from qanet_reader.text.records import Record
 
 

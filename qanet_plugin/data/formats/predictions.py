@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from qanet_plugin.data.formats import tables
 from qanet_plugin.data.formats.answers import NO_ANSWER_MARKERS
-from qanet_plugin.data.formats.text import json_values, name_of, read_text
+from qanet_plugin.data.formats.text import name_of, read_text
 from qanet_plugin.errors import InputError, plugin_errors
 from qanet_plugin.locations import PathOrStr
+from qanet_reader.files import tables
+from qanet_reader.files.streams import json_values
 from qanet_reader.text.examples import Example
 from qanet_reader.text.records import Record
 

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from qanet_plugin.data.formats import label_studio, tables
+from qanet_plugin.data.formats import label_studio
 from qanet_plugin.data.formats.answers import detected_answers, read_answers
-from qanet_plugin.data.formats.text import decode, json_values, name_of, opened
+from qanet_plugin.data.formats.text import name_of, opened
 from qanet_plugin.errors import InputError, plugin_errors
 from qanet_plugin.locations import PathOrStr
+from qanet_reader.files import tables
+from qanet_reader.files.streams import decode, json_values
 from qanet_reader.text.examples import Example
 from qanet_reader.text.records import Record
 

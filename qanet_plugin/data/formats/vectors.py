@@ -22,10 +22,11 @@ import torch
 from allennlp.modules.token_embedders.embedding import parse_embeddings_file_uri
 from spacy.strings import get_string_id
 
-from qanet_plugin.data.formats.text import opened, refuse_other_forms
+from qanet_plugin.data.formats.text import opened
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import expand, local_path
 from qanet_plugin.storage import cached_arrays
+from qanet_reader.files.streams import refuse_other_forms
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from qanet_plugin.storage import atomic_write, cache_directory
+from qanet_reader.files.writing import atomic_write, cache_directory
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qanet_plugin.data.corpus import SENTINEL_ID
 from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.modules.features.match_features import word_matches
 from qanet_plugin.modules.features.sentences import sentence_numbers
+from qanet_reader.text.arrays import SENTINEL_ID
 
 NUM_SEGMENTS = 4
 NUM_MATCH_FEATURES = 4

@@ -3,8 +3,13 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
+
+from qanet_reader.text.cleaning import Cleaned, IsWord
+from qanet_reader.text.examples import Example
+from qanet_reader.text.words import SENTENCE_ENDS
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _WORD_OR_END = regex.compile(rf"{_WORD.pattern}|[.!?](?=\s)|\n\s*\n")
@@ -81,3 +86,33 @@ def recased(question: str, spellings: Spellings) -> str:
         spelt[0] = spelt[0][0].upper() + spelt[0][1:]
     in_order = iter(spelt)
     return _WORD.sub(lambda _: next(in_order), text)
+
+
+def as_read(examples: Sequence[Example], text_version: int, is_word: IsWord) -> list[str]:
+    """Each question in the form that a model reads. docs/text.md describes the versions."""
+
+    @lru_cache(maxsize=4)  # Questions about one passage follow each other.
+    def spellings(contexts: tuple[str, ...]) -> Spellings:
+        return Spellings([Cleaned(context, is_word).text for context in contexts])
+
+    def prepared(example: Example) -> str:
+        if not (question := Cleaned(example.question, is_word).text).strip():
+            return example.question
+        if text_version == 1 and has_telling_case(question):
+            return question
+        question = Cleaned(folded(example.question), is_word).text  # Cleaning looks at case too.
+        return with_question_mark(recased(question, spellings(example.contexts)))
+
+    return list(map(prepared, examples))
+
+
+def first_read(words: Sequence[str | None], limit: int) -> int:
+    """A question that is too long is read from the first sentence of its end that asks."""
+    if (first := len(words) - limit) <= 0:
+        return 0
+    for index, word in enumerate(words[first:-1], start=first):
+        if word == "?":
+            break
+        if word in SENTENCE_ENDS:
+            first = index + 1
+    return first

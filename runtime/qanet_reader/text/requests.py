@@ -14,7 +14,7 @@ from qanet_reader.text.words import PIECE
 MAX_CHARACTERS = 20_000_000
 MAX_TOP_K = 10_000
 
-_CONTEXT_KEYS = ("context", "passage", "contexts")
+CONTEXT_KEYS = ("context", "passage", "contexts")
 
 
 def parse_request(value: Any) -> Example:
@@ -23,7 +23,7 @@ def parse_request(value: Any) -> Example:
     if not PIECE.search(regex.sub(TERMINAL_CODES, "", question)):
         raise InputError('"question" is empty.')
 
-    keys = [key for key in _CONTEXT_KEYS if record.fields.get(key) is not None]
+    keys = [key for key in CONTEXT_KEYS if record.fields.get(key) is not None]
     if len(keys) > 1 and any(record.fields[key] != record.fields[keys[0]] for key in keys):
         raise InputError(f'"{keys[0]}" and "{keys[-1]}" are both given. Keep one of them.')
     if keys == ["contexts"]:

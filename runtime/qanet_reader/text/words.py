@@ -1,5 +1,7 @@
 """What counts as a word's characters, a sentence's end and a word's stem."""
 
+from functools import lru_cache
+
 import regex
 
 # Stands before each passage. Pointing at it means "no answer".
@@ -15,6 +17,7 @@ PIECE = regex.compile(rf"[^{_GAP}{_ALONE}]{{1,100}}|[{_ALONE}]\p{{M}}{{0,10}}")
 _ENDING = regex.compile(r"(?<=..)(ing|ie[ds]|e[ds]?|(?<!s)s|y)$")
 
 
+@lru_cache(maxsize=2**15)
 def stem(word: str) -> str:
     """A rough stem, the same for "Founded", "founder" and "foundation". Numbers stay whole.
 

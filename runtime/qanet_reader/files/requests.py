@@ -1,19 +1,17 @@
-"""Reads the questions that `allennlp predict` answers."""
+"""Reads the questions that `predict` answers."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
-from qanet_plugin.data.formats import tables
-from qanet_plugin.data.formats.text import json_values, lines_of, name_of, opened
-from qanet_plugin.errors import InputError
-from qanet_plugin.locations import PathOrStr
+from qanet_reader.errors import InputError
+from qanet_reader.files import tables
+from qanet_reader.files.streams import PathOrStr, json_values, lines_of, opened
 
 
-def read_requests(location: PathOrStr, load_line: Callable[[str], Any]) -> Iterator[Any]:
+def read_requests(location: PathOrStr, name: str, load_line: Callable[[str], Any]) -> Iterator[Any]:
     """The rows of a table, the entries of a JSON list, or else each line as soon as it arrives."""
-    name = name_of(location)
-    with opened(location) as stream:
+    with opened(location, name) as stream:
         if tables.is_parquet(stream):
             yield from (row.fields for row in tables.parquet_rows(stream, name))
             return

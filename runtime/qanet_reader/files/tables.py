@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from qanet_plugin.errors import InputError
+from qanet_reader.errors import InputError
 from qanet_reader.text.records import Record
 
 # Our name for each column, and its other names from the likeliest down.
@@ -133,7 +133,7 @@ def parquet_rows(stream: io.BufferedReader, name: str) -> Iterator[Record]:
         from pyarrow import ArrowException, BufferReader, parquet
     except ImportError:
         raise InputError(
-            f"{name}: this is a Parquet file. Install qanet-plugin with its `parquet` extra."
+            f"{name}: this is a Parquet file. Install pyarrow, which is the `parquet` extra."
         ) from None
     try:
         rows = parquet.ParquetFile(BufferReader(stream.read())).read().to_pylist()

@@ -1,0 +1,61 @@
+"""The `qanet` command."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from functools import partial
+
+from qanet_reader.commands import answer, predict
+from qanet_reader.commands.reporting import report_errors
+from qanet_reader.files.streams import found
+from qanet_reader.reader import DEFAULT_MODEL, Reader
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser("qanet", description="Answers questions from your documents.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    summaries = {
+        "answer": "Answer a question from files and folders, or say that they hold no answer.",
+        "predict": "Answer each request of a file.",
+        "serve": "Answer questions over HTTP, and on a page.",
+    }
+    own = {name: commands.add_parser(name, help=s, description=s) for name, s in summaries.items()}
+    answer.add_arguments(own["answer"])
+    predict.add_arguments(own["predict"])
+    own["serve"].add_argument("paths", nargs="*", metavar="PATH", help="what to search")
+    own["serve"].add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets anyone ask")
+    own["serve"].add_argument("--port", type=int, default=8000, help="0 for any free one")
+    for name in ("predict", "serve"):
+        answer.add_threshold_argument(own[name])
+    for command in own.values():
+        command.add_argument("--model", default=DEFAULT_MODEL, help="from `allennlp export-onnx`")
+        command.add_argument("--cuda-device", type=int, default=-1, help=argparse.SUPPRESS)
+    return parser, own
+
+
+def _run(command: str, args: argparse.Namespace) -> None:
+    overrides = answer.overrides(args)
+    load = partial(Reader.load, args.model, cuda_device=args.cuda_device, overrides=overrides)
+    if command == "answer":
+        answer.run(args, load, found)
+    elif command == "predict":
+        predict.run(args, load())
+    else:
+        from qanet_reader.server.serving import serve  # Its framework takes long to import.
+
+        serve(load(), args.paths, args.host, args.port)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser, commands = _parsers()
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if command not in commands:
+        parser.parse_args([command or "--help"])
+    logging.basicConfig(format="%(message)s")
+    try:  # Intermixed, so that an option may stand between the question and the paths.
+        report_errors(
+            partial(_run, command, commands[command].parse_intermixed_args(rest)), "qanet"
+        )
+    except KeyboardInterrupt:
+        sys.exit(130)

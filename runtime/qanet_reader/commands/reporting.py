@@ -1,0 +1,27 @@
+"""Ends a command with one line, and not a traceback, for an error that the user can correct."""
+
+import io
+import os
+import sys
+from collections.abc import Callable
+
+from qanet_reader.errors import InputError
+
+
+def report_errors(
+    run: Callable[[], object], program: str, other_kinds: tuple[type[Exception], ...] = ()
+) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a character.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    kinds = (InputError, OSError, *other_kinds)
+    try:
+        run()
+        sys.stdout.flush()
+    except kinds as error:
+        if os.environ.get(f"{program.upper()}_DEBUG"):
+            raise
+        try:
+            sys.stdout.flush()
+        except OSError:  # Or Python would try again as it exits, and report that too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(f"{program}: error: {' '.join(str(error).splitlines())}")

@@ -1,0 +1,1 @@
+"""Files as text with places, and the search over them."""

@@ -1,0 +1,101 @@
+"""Finds the passages that may answer a question, and says how well each fits it."""
+
+import math
+import unicodedata
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+
+from qanet_reader.documents.document import Document
+from qanet_reader.documents.index import Index
+from qanet_reader.text.cleaning import Cleaned
+from qanet_reader.text.words import stem
+
+_WORD = regex.compile(r"[\p{L}\p{N}]+")
+_COMMON = frozenset(
+    _WORD.findall(
+        """a about an and are as at be been by can could did do does for from had has have how i in
+        is it its many me much my of on or s should that the their there these they this to was we
+        were what when where which who whom whose why will with would you your"""
+    )
+)
+_MOST_TERMS = 32
+# Only passages that have one of the rarest terms are ranked, so time hardly grows with the folder.
+_MOST_RANKED = 2500
+_CANDIDATES = 20
+_RANKED = "SELECT bm25(words, 2, 1), rowid FROM words WHERE words MATCH ? ORDER BY 1 LIMIT ?"
+_COUNTED = "SELECT count(*) FROM words WHERE words MATCH ?"
+
+
+class Fit(NamedTuple):
+    """All but `size` are from 0 to 1. A share counts each of the question's terms by its rarity."""
+
+    bm25: float  # Over the best passage's.
+    share: float  # Of the terms, in the passage or its title.
+    in_sentence: float  # The same for its best sentence.
+    in_opening: float  # The same for its title and first words, which tend to name its subject.
+    pairs: float  # The share of neighbouring terms that are neighbours in the passage too.
+    size: float  # The logarithm of the number of passages.
+
+
+def search(index: Index, question: str) -> list[tuple[Document, Fit]]:
+    words = _WORD.findall(_plain(Cleaned(question, lambda _: False).text))
+    terms = list(dict.fromkeys([w for w in words if w not in _COMMON] or words))[-_MOST_TERMS:]
+    with index.database as database:
+        database.execute("BEGIN")  # One view, whatever another process writes.
+        total = database.execute("SELECT passages FROM total").fetchone()[0]
+        counts = {t: database.execute(_COUNTED, (_any([t]),)).fetchone()[0] for t in terms}
+        ranked = [
+            hit
+            for query in _queries(counts)
+            for hit in database.execute(_RANKED, (query, _CANDIDATES))
+        ]
+        found = [(score, index.passage(row)) for score, row in sorted(ranked)[:_CANDIDATES]]
+    rarity = {stem(t): math.log(1 + (total + 0.5) / (n + 0.5)) for t, n in counts.items()}
+    asked = set(pairwise(map(stem, terms)))
+
+    def share(stems: list[str]) -> float:
+        return sum(rarity[own] for own in rarity.keys() & stems) / sum(rarity.values())
+
+    def fit(score: float, passage: Document) -> Fit:
+        title, text = index.searched_words(passage)
+        named, sentences = _stems(title), [*map(_stems, regex.split(r"[.!?]\s|\n\s*\n", text))]
+        running = [own for sentence in sentences for own in sentence]
+        return Fit(
+            score / found[0][0],
+            share(named + running),
+            max(map(share, sentences)),
+            share(named + running[:8]),
+            len(asked.intersection(pairwise(named + running))) / max(1, len(asked)),
+            math.log(total),
+        )
+
+    return [(passage, fit(score, passage)) for score, passage in found]
+
+
+def _queries(counts: dict[str, int]) -> list[str]:
+    """Together they match each passage that has a rare term once, and score it by all terms."""
+    common = sorted(filter(counts.get, counts), key=counts.__getitem__)
+    rare: list[str] = []
+    while common and (not rare or sum(counts[t] for t in (*rare, common[0])) <= _MOST_RANKED):
+        rare.append(common.pop(0))
+    if not common:
+        return [_any(rare)] if rare else []
+    return [f"{_any(rare)} {joint} {_any(common)}" for joint in ("AND", "NOT")]
+
+
+def _any(terms: list[str]) -> str:
+    """A term is letters and digits, in quotes, so it is never the query's syntax."""
+    return "(" + " OR ".join(f'"{term}"' for term in terms) + ")"
+
+
+def _plain(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFD", text.lower()))
+    return unicodedata.normalize("NFC", bare)
+
+
+def _stems(text: str) -> list[str]:
+    return [stem(word) for word in _WORD.findall(_plain(text)) if word not in _COMMON]

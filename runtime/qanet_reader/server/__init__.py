@@ -1,0 +1,1 @@
+"""`qanet serve`."""

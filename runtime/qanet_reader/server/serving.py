@@ -1,0 +1,35 @@
+"""Starts the server."""
+
+import ipaddress
+import socket
+import sys
+from collections.abc import Sequence
+
+import uvicorn
+
+from qanet_reader.api import BaseReader
+from qanet_reader.documents.folder import Folder
+from qanet_reader.errors import InputError
+from qanet_reader.server.app import make_app
+
+
+def serve(reader: BaseReader, paths: Sequence[str], host: str, port: int) -> None:
+    folder = Folder(reader, *paths) if paths else None
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=512)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"{host}, port {port}: the server cannot listen there: {error}.") from None
+    with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        address, port = listener.getsockname()[:2]
+        for kind, count in sorted(folder.refresh(progress=True).items()) if folder else ():
+            print(f"Skipped: {count} {kind}.", file=sys.stderr)
+        name = f"[{address}]" if ":" in address else address
+        hosts = ["localhost", "127.0.0.1", "[::1]", name, host]
+        if not ipaddress.ip_address(address).is_loopback:
+            hosts = ["*"]
+            print("There is no login: whoever reaches this port can ask.", file=sys.stderr)
+        print(f"Serving on http://{name}:{port}", flush=True)
+        config = uvicorn.Config(make_app(reader, folder, hosts), log_level="warning")
+        uvicorn.Server(config).run([listener])
