@@ -25,7 +25,6 @@ from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.locations import SHIPPED_MODEL
 from qanet_plugin.metrics.answer_scores import exact_and_f1
-from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.tools import onnx
 
 Job = Callable[[], dict[str, float]]
@@ -100,10 +99,9 @@ def _reading_jobs(folder: Path, archive: Path, report: dict[str, Any]) -> dict[s
     )
     if archive.exists():
         jobs["qanet_small"], report["dev_f1"] = ours, {"qanet_small": _dev_f1(archive, None)}
-        loaded = SpanReaderPredictor.load(archive)
         for name, int8 in (("qanet_small, ONNX", False), ("qanet_small, ONNX int8", True)):
             graph = folder / f"{int8}.onnx"
-            onnx.export(loaded.model, loaded.reader, graph, int8=int8)
+            onnx.export(archive, graph, int8=int8)
             report["dev_f1"][name] = _dev_f1(archive, graph)
             if report["dev_f1"]["qanet_small"] - report["dev_f1"][name] < 0.3:
                 jobs[name] = partial(ours, onnx=str(graph))

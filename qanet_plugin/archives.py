@@ -39,7 +39,10 @@ from qanet_reader.files.writing import atomic_write
 logger = logging.getLogger(__name__)
 
 FORMAT = 2
-SHIPPED = {"qanet-small": SHIPPED_MODEL}
+SHIPPED = {
+    "qanet-distilled": SHIPPED_MODEL,
+    "qanet-small": SHIPPED_MODEL.with_name("qanet-small.tar.gz"),
+}
 
 _ARCHIVE, _MANIFEST, _VOCABULARY = "model.tar.gz", "qanet.json", "vocabulary"
 _WEIGHTS, _BEST_WEIGHTS = "weights.th", "best.th"

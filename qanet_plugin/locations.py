@@ -11,7 +11,7 @@ from qanet_reader.files.writing import is_stream
 
 PathOrStr = str | os.PathLike
 
-SHIPPED_MODEL = Path(__file__).parent / "pretrained" / "qanet-small.tar.gz"
+SHIPPED_MODEL = Path(__file__).parent / "pretrained" / "qanet-distilled.tar.gz"
 
 # Jsonnet cannot give an environment variable a default, so configs name these and we expand them.
 DEFAULT_LOCATIONS = {

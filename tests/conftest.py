@@ -1,11 +1,14 @@
 import logging
+import shutil
 import sys
 
 import pytest
 import torch
 from allennlp.commands import main
 from hypothesis import settings
+from transformers import BertForQuestionAnswering
 
+import qanet_reader
 from benchmarks.run import peer_environment
 from qanet_plugin import Reader
 from qanet_plugin.modules.kernels import library
@@ -97,3 +100,24 @@ def transformer(tmp_path):
 def reader():
     """A model that has memorised the fixture's training questions."""
     return Reader.load(TINY_ARCHIVE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="session")
+def extractive(tmp_path_factory):
+    """The folder of a tiny Hugging Face reader with random weights."""
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("extractive")
+    return str(write_transformer(folder, BertForQuestionAnswering, max_position_embeddings=98))
+
+
+@pytest.fixture(scope="session")
+def runtime():
+    return qanet_reader.Reader.load()

@@ -13,6 +13,8 @@ from allennlp.commands.train import TrainModel, train_model
 from allennlp.common import Params
 from allennlp.common.params import with_overrides
 from allennlp.common.util import prepare_environment
+from pypdf import PdfWriter
+from pypdf.generic import ContentStream, DictionaryObject, NameObject
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from qanet_plugin.data.tokens import tokenize
@@ -24,6 +26,7 @@ TRAIN, DEV = FIXTURES / "train-v2.0.json", FIXTURES / "dev-v2.0.json"
 INPUTS = FIXTURES / "inputs"
 TINY_ARCHIVE = FIXTURES / "archives" / "qanet.tar.gz"
 ALLENNLP = str(Path(sys.executable).with_name("allennlp"))
+QANET = str(Path(sys.executable).with_name("qanet"))
 CPU = torch.device("cpu")
 
 URANUS = json.loads(TRAIN.read_text())["data"][0]["paragraphs"][0]["context"]
@@ -46,15 +49,14 @@ def fixture_words():
     return sorted({word.lower() for word, _, _ in tokenize(TRAIN.read_text())})
 
 
-def write_transformer(folder):
+def write_transformer(folder, kind=BertModel, **settings):
     letters = "abcdefghijklmnopqrstuvwxyz0123456789"
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
     pieces = list(dict.fromkeys([*pieces, *fixture_words()[::2]]))
     BertTokenizer({piece: row for row, piece in enumerate(pieces)}).save_pretrained(folder)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    BertModel(BertConfig(vocab_size=len(pieces), num_hidden_layers=1, **sizes)).save_pretrained(
-        folder
-    )
+    config = BertConfig(vocab_size=len(pieces), num_hidden_layers=1, **sizes, **settings)
+    kind(config).save_pretrained(folder)
     return folder
 
 
@@ -148,3 +150,22 @@ def randomize(module):
         for parameter in module.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
     return module
+
+
+def write_pdf(path, pages):
+    """One line of Helvetica on each page."""
+    writer = PdfWriter()
+    font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
+
+    def pdf(value):
+        if isinstance(value, dict):
+            return DictionaryObject({NameObject(key): pdf(item) for key, item in value.items()})
+        return NameObject(value)
+
+    for text in pages:
+        page, content = writer.add_blank_page(600, 800), ContentStream(None, writer)
+        page[NameObject("/Resources")] = pdf({"/Font": {"/F": font}})
+        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
+        page.replace_contents(content)
+    writer.write(path)
+    return path

@@ -1,7 +1,7 @@
 """Imports point downward, as docs/architecture.md lists the layers."""
 
 import ast
-import sys
+import tomllib
 
 import pytest
 
@@ -13,12 +13,16 @@ LAYERS = [
     *("qanet_plugin.training", "qanet_plugin.models", "qanet_plugin.metrics"),
     *("qanet_plugin.modules", "qanet_plugin.data", "qanet_plugin.archives"),
     *(
+        "qanet_plugin.hub",
         "qanet_plugin.locations",
         "qanet_plugin.downloads",
         "qanet_plugin.storage",
         "qanet_plugin.errors",
         "qanet_bootstrap",
     ),
+    *("qanet_reader.__init__", "qanet_reader.cli", "qanet_reader.server", "qanet_reader.commands"),
+    *("qanet_reader.documents", "qanet_reader.reader", "qanet_reader.model_file"),
+    *("qanet_reader.lines", "qanet_reader.api", "qanet_reader.files"),
     *("qanet_reader.decoding", "qanet_reader.text", "qanet_reader.errors", "qanet_reader"),
 ]
 
@@ -64,7 +68,15 @@ def test_imports_point_downward(package):
 
 def test_the_runtime_needs_no_heavy_library():
     used = {name.split(".")[0] for _, name in imports_of("qanet_reader")}
-    assert used - sys.stdlib_module_names <= {"numpy", "regex", "qanet_reader"}
+    assert used.isdisjoint({"torch", "allennlp", "spacy", "transformers", "scipy", "onnx"})
+
+
+def test_the_root_distribution_has_the_runtimes_dependencies():
+    root, runtime = (
+        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
+        for folder in (ROOT, ROOT / "runtime")
+    )
+    assert runtime < root
 
 
 def test_modules_read_no_files():

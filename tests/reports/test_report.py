@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from qanet_plugin.data.formats.predictions import Predicted
@@ -22,14 +20,6 @@ CASES = [
     ("short", "Whose find?", "William Herschel", "Herschel"),
     ("place", "What?", "Uranus", "1781"),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from qanet_plugin import InputError, Reader
 from qanet_plugin.data.formats.squad import read_examples
 from tests.support import FIXTURES, TINY_ARCHIVE, TRAIN, URANUS, read_lines
 
-pytest.importorskip("onnxruntime")
+pytest.importorskip("onnx")
 
 PAIRS = [(example.question, example.contexts[0]) for example in read_examples(TRAIN)]
 

@@ -1,0 +1,131 @@
+"""How well questions are answered from a folder, and the fit of the ranking's weights.
+
+python -m benchmarks.folders measure '$MORE_DIR/dev/nq-qed.json'
+python -m benchmarks.folders fit '$MORE_DIR/train/nq-qed.json' --model qanet-small.onnx
+"""
+
+import argparse
+import json
+import os
+import random
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import mean
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.metrics.answer_scores import exact_and_f1
+from qanet_reader import Folder, Reader
+from qanet_reader.documents import ranking
+from qanet_reader.documents.search import search
+from qanet_reader.reader import DEFAULT_MODEL
+from qanet_reader.text.examples import Example
+
+SIZES = (10, 100, 1000)
+
+
+@contextmanager
+def folder_of(reader: Reader, passages: Iterable[str]) -> Iterator[Folder]:
+    """The files are named by number, so that a title gives nothing away."""
+    with tempfile.TemporaryDirectory() as name:
+        os.environ["QANET_CACHE"] = str(Path(name, "cache"))
+        (documents := Path(name, "documents")).mkdir()
+        for number, text in enumerate(passages):
+            (documents / f"{number}.txt").write_text(text)
+        yield Folder(reader, documents)
+
+
+def _f1(answers: Iterable[str], examples: list[Example]) -> float:
+    pairs = zip(answers, examples, strict=True)
+    return 100 * mean(exact_and_f1(answer, example.gold_texts)[1] for answer, example in pairs)
+
+
+def measure(reader: Reader, everything: list[Example]) -> dict[str, float]:
+    passages = list(dict.fromkeys(example.contexts[0] for example in everything))
+    asked = [example for example in everything if example.answers]
+    given = reader.answer_batch((e.question, e.contexts) for e in asked)
+    with folder_of(reader, passages) as folder:
+        found = [folder.answer(example.question) for example in asked]
+    best = [own["candidates"][0]["answer"] if own["candidates"] else "" for own in found]
+    figures = {
+        "always answering, F1 given the passage": _f1((p.best_candidate for p in given), asked),
+        "always answering, F1 from the folder": _f1(best, asked),
+        "default decision, F1 given the passage": _f1((p.answer for p in given), asked),
+        "default decision, F1 from the folder": _f1((own["answer"] for own in found), asked),
+        "declined with the passage in the folder, %": 100 * mean(not f["answer"] for f in found),
+    }
+    random.Random(0).shuffle(passages)
+    left_out = [e for e in asked if e.contexts[0] in passages[max(SIZES) :]]
+    for size in SIZES:
+        with folder_of(reader, passages[:size]) as folder:
+            declined = mean(not folder.answer(e.question)["answer"] for e in left_out)
+        figures[f"declined without it, {size} passages, %"] = 100 * declined
+    return figures | {"questions": len(asked), "passages": len(passages), "left out": len(left_out)}
+
+
+def _softmax_regression(groups: list[tuple[list[list[float]], list[float]]]) -> list[float]:
+    """Each group has its choices' features, and which are right. A first choice, none, is added."""
+    features = pad_sequence([torch.tensor([[0.0] * len(f[0]), *f]) for f, _ in groups], True)
+    right = pad_sequence([torch.tensor([not any(r), *r]).float() for _, r in groups], True)
+    is_padding = ~features.any(2)
+    is_padding[:, 0] = False
+    weights = torch.zeros(features.size(2), requires_grad=True)
+    optimizer = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimizer.zero_grad()
+        chances = (features @ weights).masked_fill(is_padding, -1e4).softmax(1)
+        total = -((chances * right).sum(1) + 1e-9).log().mean() + 1e-4 * weights.square().sum()
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    return [round(weight, 2) for weight in weights.tolist()]
+
+
+def observed(reader: Reader, everything: list[Example]) -> Iterator[tuple[list, list, list, list]]:
+    """For folders of several sizes. A third of the questions have lost their passage."""
+    chooser, answerable = random.Random(0), [e for e in everything if e.answers]
+    for size in (*[12] * 12, *[100] * 3, 1000, 3000):
+        own = chooser.sample(answerable, min(size * 3 // 2, len(answerable)))
+        kept = dict.fromkeys(example.contexts[0] for example in own[: len(own) * 2 // 3])
+        with folder_of(reader, kept) as folder:
+            folder.refresh()
+            for example in chooser.sample(own, min(len(own), 500)):
+                hits = search(folder._index, example.question)
+                fits = [fit for _, fit in hits]
+                gold = [passage.text in example.contexts[0] for passage, _ in hits]
+                chosen = ranking.worth_reading(fits)
+                read = reader.answer_batch((example.question, hits[at][0].text) for at in chosen)
+                pairs = zip(chosen, read, strict=True)
+                seen = [ranking.evidence(fits[at], reading) for at, reading in pairs]
+                if hits:
+                    yield fits, gold, seen, [gold[at] for at in chosen]
+
+
+def fit(reader: Reader, everything: list[Example]) -> dict[str, list[float]]:
+    """Use a reader that was not trained on these questions."""
+    rows = list(observed(reader, everything))
+    searched = [([[*own, 1] for own in fits], gold) for fits, gold, _, _ in rows if any(gold)]
+    return {
+        "_SEARCH": _softmax_regression(searched)[:-1],
+        "_BOTH": _softmax_regression([row[2:] for row in rows]),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=("measure", "fit"))
+    parser.add_argument("data", help="labelled questions, whose passages become the files")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    args = parser.parse_args()
+    job = measure if args.job == "measure" else fit
+    print(json.dumps(job(Reader.load(args.model), read_examples(args.data)), indent=1))
+
+
+if __name__ == "__main__":
+    main()

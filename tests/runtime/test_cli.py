@@ -1,0 +1,90 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from qanet_reader.cli import main
+from tests.support import FIXTURES, QANET, ROOT, read_lines, write_pdf
+
+QUESTIONS = FIXTURES / "questions.jsonl"
+
+
+@pytest.fixture
+def qanet(capsys):
+    def run(*arguments):
+        main(list(map(str, arguments)))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_both_commands_print_the_same_for_a_folder(qanet, allennlp):
+    arguments = ("answer", "Who built the ferry?", FIXTURES / "handbook")
+    assert qanet(*arguments) == allennlp(*arguments)
+    assert "ferry.md:3: The ferry was built in 1926 by [Tern Shipyards]." in qanet(*arguments)
+
+
+def test_a_named_pdf_is_read_whole(qanet, tmp_path):
+    path = write_pdf(tmp_path / "a.pdf", ["A guide.", "Ida Marsh founded the museum."])
+    assert "a.pdf, page 2: [Ida Marsh]" in qanet(
+        "answer", "Who founded it?", "--always-answer", path
+    )
+
+
+def test_predict_writes_the_plugins_lines(qanet, allennlp, tmp_path):
+    (source := tmp_path / "in.jsonl").write_text(QUESTIONS.read_text() + '{"id": 3}\nbroken\n')
+    allennlp("predict", "qanet-distilled", source, "--output-file", tmp_path / "out", "--silent")
+    ours, theirs = (
+        map(json.loads, qanet("predict", source).splitlines()),
+        read_lines(tmp_path / "out"),
+    )
+    for line, expected in zip(ours, theirs, strict=True):
+        assert list(line) == list(expected)
+        for key in ("id", "answer", "start", "error"):
+            assert line.get(key) == expected.get(key)
+
+
+def test_a_pipe_is_answered_line_by_line():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([QANET, "predict"], **pipes) as process:
+        print(QUESTIONS.read_text().splitlines()[0], file=process.stdin, flush=True)
+        assert json.loads(process.stdout.readline())["answer"] == "1781"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("answer", "Who?", "gone"), "gone: no such file"),
+        (("answer", " ", "."), '"question" is empty'),
+        (("answer", "Who?", ".", "-"), "Standard input"),
+        (("predict", "in.jsonl", "--output-file", "in.jsonl"), "one of the inputs"),
+        (("predict", "in.jsonl", "--threshold", "7"), "from 0 to 1"),
+        (("serve", "--port", "99999"), "cannot listen"),
+    ],
+)
+def test_an_error_is_one_line(qanet, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(QUESTIONS, "in.jsonl")
+    with pytest.raises(SystemExit, match=f"qanet: error: .*{cause}"):
+        qanet(*arguments)
+
+
+def test_answering_imports_nothing_heavy():
+    code = "import sys; from qanet_reader.cli import main; main(); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "answer", "When?", FIXTURES / "uranus.txt"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "onnxruntime" in loaded
+    assert loaded.isdisjoint({"torch", "allennlp", "spacy", "transformers", "fastapi", "pypdf"})
+
+
+def test_the_small_wheel_holds_the_model_and_the_page_and_no_plugin(tmp_path):
+    source = shutil.copytree(ROOT / "runtime", tmp_path / "source")
+    command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    subprocess.run(command, check=True, capture_output=True)
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    wanted = ("pretrained/qanet-distilled.onnx", "server/page/page.js", "documents/pdf.py")
+    assert {f"qanet_reader/{name}" for name in wanted} <= set(names)
+    assert all(name.startswith("qanet_reader") for name in names)

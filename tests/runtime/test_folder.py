@@ -1,0 +1,152 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from qanet_reader import Folder
+from qanet_reader.documents import search
+from qanet_reader.documents.index import Index
+from tests.support import FIXTURES, QANET, write_pdf
+
+DESIGNER = "Who designed the lighthouse?"
+
+
+@pytest.fixture
+def files(tmp_path):
+    return shutil.copytree(FIXTURES / "handbook", tmp_path / "handbook")
+
+
+def fill(files, count):
+    for number in range(count):
+        (files / f"{number}.txt").write_text(f"Buoy {number} is red. It lies near the lighthouse.")
+
+
+def indexed(files):
+    database = Index([str(files)]).database
+    counts = ("passages FROM total", "count(*) FROM passages", "count(*) FROM words_docsize")
+    (count,) = {database.execute(f"SELECT {count}").fetchone()[0] for count in counts}
+    return count
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "file", "unit", "number"),
+    [
+        (DESIGNER, "Oskar Venn", "lighthouse.txt", "line", 1),
+        ("how much does a return ticket cost", "9 pounds", "ferry.md", "line", 8),
+        ("When does the last boat leave?", "22:15", "timetable.html", "line", 5),
+        ("Who founded the harbour museum?", "Ida Marsh", "deep/guide.pdf", "page", 2),
+    ],
+)
+def test_the_answer_comes_with_its_place(runtime, files, question, answer, file, unit, number):
+    (files / "deep").mkdir()
+    write_pdf(files / "deep/guide.pdf", ["A guide.", "Ida Marsh founded the harbour museum."])
+    found = Folder(runtime, files).answer(question)
+    assert (found["answer"], found["file"], found[unit]) == (answer, str(files / file), number)
+    assert "".join(found["excerpt"][1:4]) == found["sentence"]
+    if file.endswith(("txt", "md")):
+        assert (files / file).read_text()[found["start"] : found["end"]] == answer
+
+
+def test_the_index_follows_edits_and_deletions(runtime, files):
+    folder, path = Folder(runtime, files), files / "lighthouse.txt"
+    assert folder.answer(DESIGNER)["answer"] == "Oskar Venn"
+    before = path.stat()
+    path.write_text(path.read_text().replace("Oskar Venn", "Maria Holt"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert folder.answer(DESIGNER)["answer"] == "Maria Holt"
+    path.unlink()
+    assert folder.answer(DESIGNER)["candidates"] == []
+    assert indexed(files) == 4
+
+
+def test_an_unchanged_file_is_not_read_again(runtime, files, monkeypatch):
+    Folder(runtime, files).refresh()
+    monkeypatch.setattr("qanet_reader.documents.index.read_document", None)
+    monkeypatch.chdir(files.parent)
+    assert Folder(runtime, "handbook").answer(DESIGNER)["file"] == "handbook/lighthouse.txt"
+
+
+def test_what_is_skipped_is_counted(runtime, files, tmp_path):
+    (files / ".secret").write_text("The lighthouse was designed by Eve.")
+    (tmp_path / "outside.txt").write_text("The lighthouse was designed by Eve.")
+    (files / "link.txt").symlink_to(tmp_path / "outside.txt")
+    (files / "loop").symlink_to(files)
+    (files / "broken").symlink_to(files / "gone")
+    (files / "a.bin").write_bytes(b"\0\1")
+    (files / "cut.pdf").write_bytes(b"%PDF-1.4")
+    (files / os.fsdecode(b"caf\xe9.txt")).write_text("The lighthouse is white.")
+    os.mkfifo(files / "pipe")
+    for _ in range(2):
+        found = Folder(runtime, files).answer(DESIGNER, top_k=9)
+        assert found["skipped"] == {
+            "binary": 2,
+            "hidden": 1,
+            "linked from outside": 1,
+            "unreadable": 2,
+        }
+        assert "Eve" not in json.dumps(found)
+
+
+def test_names_and_headings_are_searched(runtime, files):
+    (files / "zebra_notes.md").write_text("# Quagga\n\n## Size\n\nIt is small.")
+    for word in ("zebra", "quagga"):
+        found = Folder(runtime, files).answer(f"{word}?", always_answer=True)
+        assert found["file"].endswith("zebra_notes.md")
+
+
+@pytest.mark.parametrize("text", ['"', "NEAR(a b) OR", "title: * ^x -y", "'); DROP", "\0 \ud800"])
+def test_a_question_is_never_query_syntax(runtime, files, text):
+    found = Folder(runtime, files).answer(f"{text} lighthouse {text}", always_answer=True)
+    assert found["file"].endswith("lighthouse.txt")
+
+
+@pytest.mark.parametrize("count", [0, 300])
+def test_a_question_about_something_else_is_declined(runtime, files, count):
+    fill(files, count)
+    folder = Folder(runtime, files)
+    assert folder.answer("Who designed the Eiffel Tower?")["answer"] == ""
+    assert folder.answer(DESIGNER)["answer"] == "Oskar Venn"
+
+
+def test_leaving_common_words_out_of_the_search_changes_no_score(files, monkeypatch):
+    fill(files, 30)
+    (index := Index([str(files)])).refresh()
+    everything = search.search(index, "lighthouse keeper kiosk")
+    monkeypatch.setattr(search, "_MOST_RANKED", 5)
+    assert search.search(index, "lighthouse keeper kiosk") == everything[:2]
+
+
+def test_a_damaged_index_is_built_again(runtime, files):
+    (index := Index([str(files)])).refresh()
+    index.close()
+    index.path.write_bytes(index.path.read_bytes()[:4096] + b"\xff" * 20_000)
+    assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
+
+
+def test_it_answers_without_a_cache(runtime, files, monkeypatch):
+    monkeypatch.setenv("QANET_CACHE", str(files / "ferry.md"))
+    assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
+
+
+def test_a_kill_in_a_commit_keeps_the_earlier_ones(runtime, files):
+    fill(files, 20)
+    code = """import itertools, os, sys
+from qanet_reader.documents import index
+calls, words, index._SECONDS_PER_COMMIT = itertools.count(), index._words, -1
+index._words = lambda *given: os._exit(9) if next(calls) == 7 else words(*given)
+index.Index(sys.argv[1:]).refresh()"""
+    assert subprocess.run([sys.executable, "-c", code, files]).returncode == 9
+    assert indexed(files) == 7
+    assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
+    assert indexed(files) == 25
+
+
+def test_processes_share_a_new_index(files):
+    fill(files, 500)
+    command = [QANET, "answer", DESIGNER, files]
+    running = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    assert [each.communicate()[0][:10] for each in running] == ["Oskar Venn"] * 3
+    assert indexed(files) == 505

@@ -1,0 +1,130 @@
+import json
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+
+from tests.support import FIXTURES, QANET, URANUS
+
+MARKUP = '<img src=x onerror="window.hacked=1">'
+ASKED = {"id": 7, "question": "When was Uranus discovered?", "context": URANUS}
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    files = shutil.copytree(FIXTURES / "handbook", tmp_path_factory.mktemp("served") / "files")
+    (files / "<b>.txt").write_text(f"{MARKUP} The harbour museum was founded by Ida Marsh.")
+    command = [QANET, "serve", files, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield server.stdout.readline().split()[-1]
+        server.terminate()
+
+
+def call(address, path="/answer", method="POST", **options):
+    with requests.Session() as session:
+        session.trust_env = False
+        return session.request(method, address + path, timeout=120, **options)
+
+
+def test_it_listens_on_loopback_and_describes_itself(address):
+    assert address.startswith("http://127.0.0.1:")
+    assert call(address, "/health", "GET").json() == {"status": "ok", "documents": True}
+    route = call(address, "/openapi.json", "GET").json()["paths"]["/answer"]["post"]
+    described = route["responses"]["200"]["content"]["application/json"]["schema"]["properties"]
+    assert (
+        call(address, json={"question": "Who built the ferry?"}).json().keys() <= described.keys()
+    )
+
+
+def test_a_line_with_a_context_gets_predicts_result(address, runtime):
+    expected = runtime.answer(ASKED["question"], URANUS).to_json()
+    assert call(address, json=ASKED).json() == {"id": 7, **expected}
+
+
+def test_32_clients_get_the_answers_that_they_get_alone(address):
+    asked = [ASKED, *({"question": q} for q in ("Who built the ferry?", "How tall is it?", "Why"))]
+    alone = [call(address, json=request).json() for request in asked]
+    with ThreadPoolExecutor(32) as pool:
+        together = pool.map(lambda request: call(address, json=request).json(), asked * 24)
+        assert list(together) == alone * 24
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"{", 400, "broken JSON"),
+        (b"[]", 400, "must be an object"),
+        (b"[" * 10**5, 400, "broken JSON"),
+        (b"\xff", 400, "not UTF-8"),
+        (b'{"context": "x"}', 400, '"question" is missing'),
+        (b'{"question": "Who?", "top_k": 0}', 400, '"top_k" must be'),
+        (b'{"question": "Who?", "attention": true}', 400, "needs a"),
+        (b" " * (2**21 + 1), 413, "limit"),
+    ],
+    ids=range(8),
+)
+def test_bad_input_gets_its_cause(address, body, status, cause):
+    for data in (body, iter([body])):  # With its length, and without.
+        response = call(address, data=data)
+        assert (response.status_code, cause in response.json()["error"]) == (status, True)
+
+
+def test_another_host_name_is_refused(address):
+    assert call(address, json=ASKED, headers={"Host": "other.example"}).status_code == 400
+    assert call(address, json=ASKED, headers={"Host": "localhost:1"}).status_code == 200
+
+
+def test_a_request_cannot_name_a_file(address):
+    path = str(FIXTURES / "uranus.txt")
+    for keys in ({"context": path}, {"file": path, "paths": [path]}):
+        assert "1781" not in json.dumps(
+            [
+                c["answer"]
+                for c in call(address, json=keys | {"question": ASKED["question"]}).json()[
+                    "candidates"
+                ]
+            ]
+        )
+    assert call(address, "/page/%2e%2e/app.py", "GET").status_code == 404
+
+
+@pytest.fixture
+def page(browser, address):
+    page, problems = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda sent: sent.url.startswith(address) or problems.append(sent.url))
+    page.goto(address)
+    page.wait_for_selector("#sources")
+    yield page
+    assert problems == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def ask(page, question):
+    page.fill("#question", question)
+    with page.expect_response("**/answer"):
+        page.keyboard.press("Enter")
+    page.wait_for_selector("#answer:not(:empty)")
+    return page.inner_text("#answer")
+
+
+def test_the_page_asks_the_folder_by_keyboard_and_documents_stay_text(page):
+    assert ask(page, "Who founded the harbour museum?") == page.inner_text("mark") == "Ida Marsh"
+    assert MARKUP in page.inner_text("#excerpt")
+    assert page.inner_text("#place").endswith("<b>.txt, line 1")
+    assert page.locator("img, b").count() == 0
+    for _ in range(5):
+        page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.inner_text("mark") == page.inner_text("li:nth-child(2) span") != "Ida Marsh"
+
+
+def test_the_page_reads_a_pasted_passage_and_shows_its_guess_when_it_declines(page):
+    page.check("[value=passage]")
+    page.fill("#passage", f"\U0001f600\U0001f600 {URANUS}")
+    assert ask(page, ASKED["question"]) == page.inner_text("mark") == "1781"
+    assert ask(page, "When was Pluto discovered?") == "No answer"
+    assert f"best guess is \u201c{page.inner_text('mark')}" in page.inner_text("#detail")
+    assert ask(page, " ") == "That did not work"
