@@ -120,9 +120,12 @@ class ExportOnnx(ModelCommand):
         parser.add_argument("archive", help="a model.tar.gz")
         parser.add_argument("output", type=Path, help="the .onnx file to write")
         parser.add_argument("--int8", action="store_true", help="quantise the weight matrices")
+        parser.add_argument(
+            "--portable", action="store_true", help="standard operators only, for other runtimes"
+        )
 
     @overrides
     def run(self, args: argparse.Namespace) -> None:
         refuse_to_overwrite([args.output], archives.files_of(args.archive))
-        onnx.export(args.archive, args.output, int8=args.int8)
+        onnx.export(args.archive, args.output, int8=args.int8, portable=args.portable)
         say_written(args.output)

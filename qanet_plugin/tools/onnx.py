@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from qanet_plugin.predictors.onnx import (
     named_inputs,
 )
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.tools.fusing import fused_attention
 from qanet_plugin.tools.packing import packed_vectors
 from qanet_reader import model_file
 from qanet_reader.files.writing import atomic_write
@@ -64,7 +66,7 @@ class _Graph(nn.Module):
         return *evidence.reading[:3], evidence.states.attention()
 
 
-def export(archive: PathOrStr, path: Path, *, int8: bool = False) -> None:
+def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool = False) -> None:
     """Write a graph that takes any batch size and any lengths."""
     with archives.opened(archive) as contents:
         loaded, stored = SpanReaderPredictor.load(contents.folder), contents.weights()
@@ -85,17 +87,18 @@ def export(archive: PathOrStr, path: Path, *, int8: bool = False) -> None:
     }
     with atomic_write(path) as partial, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        # The tracing exporter, because torch.export fixes the length of an LSTM's input.
-        torch.onnx.export(
-            _Graph(model, list(inputs)).eval(),
-            tuple(inputs.values()),
-            str(partial),
-            dynamo=False,
-            opset_version=17,
-            input_names=list(inputs),
-            output_names=list(_OUTPUTS),
-            dynamic_axes={name: dict(enumerate(a)) for name, a in (axes | _OUTPUTS).items()},
-        )
+        with nullcontext() if portable else fused_attention(model):
+            # The tracing exporter, because torch.export fixes the length of an LSTM's input.
+            torch.onnx.export(
+                _Graph(model, list(inputs)).eval(),
+                tuple(inputs.values()),
+                str(partial),
+                dynamo=False,
+                opset_version=17,
+                input_names=list(inputs),
+                output_names=list(_OUTPUTS),
+                dynamic_axes={name: dict(enumerate(a)) for name, a in (axes | _OUTPUTS).items()},
+            )
         graph = onnx.load(partial, format="protobuf")
         for name, (codes, basis) in packed_vectors(model, stored).items():
             _use_codes(graph, f"model.{name}", codes, basis)

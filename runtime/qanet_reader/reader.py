@@ -33,8 +33,8 @@ from qanet_reader.text.words import SENTINEL
 
 DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "qanet-distilled.onnx"
 
-_TOKENS_PER_PASS = 800  # So that a pass stays in the processor's cache.
-_QUESTIONS_PER_STEP = 32  # The next are tokenised while these are read.
+_TOKENS_PER_PASS = 1200  # So that a pass stays in the processor's cache.
+_QUESTIONS_PER_STEP = 96  # The next are tokenised while these are read.
 _OVERRIDES = {
     "model.threshold": (float, int),
     "model.always_answer": (bool,),
