@@ -58,7 +58,7 @@ def _letters(answer: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("archive", nargs="?", default="qanet-small")
+    parser.add_argument("archive", nargs="?", default="qanet-distilled")
     parser.add_argument("--only", default="", help="a pattern for the changes' names")
     args = parser.parse_args()
     reader, examples = Reader.load(args.archive), read_examples("$SQUAD_DIR/dev-v2.0.json")

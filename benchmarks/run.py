@@ -21,9 +21,9 @@ from rich.table import Table
 from benchmarks.measure import CUDA_DEVICE, ROOT, JobFailed, run_job
 from benchmarks.samples import write_samples
 from qanet_plugin import InputError, Reader
+from qanet_plugin.archives import SHIPPED
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.tokens import tokenize
-from qanet_plugin.locations import SHIPPED_MODEL
 from qanet_plugin.metrics.answer_scores import exact_and_f1
 from qanet_plugin.tools import onnx
 
@@ -213,7 +213,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
-        "--archive", type=Path, default=os.environ.get("SMALL_ARCHIVE", SHIPPED_MODEL)
+        "--archive", type=Path, default=os.environ.get("SMALL_ARCHIVE", SHIPPED["qanet-small"])
     )
     parser.add_argument("--variants", action="store_true", help="compare our own settings instead")
     args = parser.parse_args()

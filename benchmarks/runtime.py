@@ -57,7 +57,7 @@ def install(folder: Path) -> tuple[Path, float]:
     subprocess.run([*map(str, pip), "--quiet", "--no-compile", str(source)], check=True)
     size = sum(path.stat().st_size for path in (folder / "env/lib").rglob("*") if path.is_file())
     compile_all = [folder / "env/bin/python", "-m", "compileall", "-qq", folder / "env/lib"]
-    subprocess.run(compile_all, check=False)
+    subprocess.run([*map(str, compile_all)], check=False)
     return folder / "env/bin/qanet", size / 2**20
 
 

@@ -33,7 +33,8 @@ def others() -> list[Example]:
 def write(examples: Iterable[Example], path: Path) -> None:
     with path.open("w") as file:
         for example in examples:
-            line = {"id": example.id, "question": example.question, "context": example.contexts[0]}
+            line: dict[str, object] = {"id": example.id, "question": example.question}
+            line["context"] = example.contexts[0]
             if example.answers is not None:
                 line["answers"] = [{"text": t, "answer_start": at} for t, at in example.answers[:1]]
             file.write(json.dumps(line) + "\n")

@@ -34,7 +34,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_python_examples_print_the_answer(code, capsys):
+def test_python_examples_print_the_answer(code, capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
     exec(code, {})
     assert capsys.readouterr().out.startswith("1781")
 

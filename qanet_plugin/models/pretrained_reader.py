@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Optional
 
 import numpy as np
@@ -13,6 +14,7 @@ from overrides import overrides
 from torch import Tensor
 from torch.nn import functional
 from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+from transformers.utils import logging
 
 from qanet_plugin import archives
 from qanet_plugin.data.batches import QuestionBatch
@@ -56,9 +58,10 @@ class PretrainedReader(WindowModel):
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(model_name)
             if load_weights:
-                transformer = AutoModelForQuestionAnswering.from_pretrained(
-                    model_name, dtype=torch.float32
-                )
+                with _no_loading_bar():
+                    transformer = AutoModelForQuestionAnswering.from_pretrained(
+                        model_name, dtype=torch.float32
+                    )
             else:
                 config = AutoConfig.from_pretrained(model_name)
                 transformer = AutoModelForQuestionAnswering.from_config(config).float()
@@ -155,7 +158,19 @@ class PretrainedReader(WindowModel):
         return self._quantized
 
 
-def _keep_own_weights(model: Model, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    """A download still shows its progress."""
+    before = logging.set_tqdm_hook(lambda bar, args, named: bar(*args, **named | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(before)
+
+
+def _keep_own_weights(
+    model: PretrainedReader, state: dict[str, Tensor], prefix: str, *_: object
+) -> None:
     """What stands for a reader that is given by its name holds no weights."""
     if not any(key.startswith(f"{prefix}network.") for key in state):
         state.update(model.network.state_dict(prefix=f"{prefix}network."))

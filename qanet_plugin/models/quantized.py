@@ -21,7 +21,7 @@ class Quantized:
         runtime = import_extra("onnxruntime")
         digest = hashlib.sha256(f"1 {network.transformer.config.to_diff_dict()}".encode())
         for weight in network.parameters():
-            digest.update(weight.detach().cpu().numpy())
+            digest.update(weight.detach().cpu().contiguous().numpy().data)
         graph = cached_arrays(f"int8-{digest.hexdigest()[:32]}", lambda: _exported(network))
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()

@@ -64,7 +64,7 @@ def teach(
 def _fingerprint(model: torch.nn.Module) -> str:
     digest = hashlib.sha256()
     for weight in model.parameters():
-        digest.update(weight.detach().flatten()[:4096].cpu().numpy())
+        digest.update(weight.detach().flatten()[:4096].cpu().numpy().tobytes())
     return digest.hexdigest()
 
 

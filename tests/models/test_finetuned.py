@@ -34,6 +34,19 @@ def test_it_starts_as_the_archive_is_even_one_that_was_fine_tuned(
     assert Reader.load(archive, overrides={"model.threshold": 1}).answer("Who?", URANUS).answer
 
 
+def test_reloading_undoes_the_packing_of_the_vectors(trained, tmp_path, allennlp, monkeypatch):
+    packed = tmp_path / "packed.tar.gz"
+    allennlp("squad-pack", trained("qanet_small"), "--bits", 2, "--output-file", packed)
+    monkeypatch.setenv("READER_ARCHIVE", str(packed))
+    tuned = train("finetune", tmp_path / "run", model__reload_vectors=True)
+    models = [load_archive(own).model for own in (trained("qanet_small"), packed, tuned)]
+    whole, rough, reloaded = (
+        model.network.words.word_vectors.weight[model.vocab.get_token_index("the")]
+        for model in models
+    )
+    assert (reloaded - whole).norm() < (rough - whole).norm() / 3
+
+
 def test_an_ensemble_is_refused(tmp_path, allennlp, monkeypatch):
     both = tmp_path / "both.tar.gz"
     allennlp("squad-ensemble", TINY_ARCHIVE, TINY_ARCHIVE, "--data", DEV, "--output-file", both)

@@ -5,28 +5,36 @@ from allennlp.common import Params
 from allennlp.models import load_archive
 
 from qanet_plugin import Reader
-from qanet_plugin.locations import SHIPPED_MODEL
+from qanet_plugin.archives import SHIPPED
 from tests.support import FIXTURES, INPUTS, ROOT, TRAIN, URANUS, read_lines
 
 
-@pytest.fixture(scope="module")
-def shipped():
-    return Reader.load()
+@pytest.fixture(scope="module", params=SHIPPED)
+def shipped(request):
+    return Reader.load(request.param)
 
 
-def test_it_is_small_and_holds_100_000_word_vectors():
-    vectors = load_archive(SHIPPED_MODEL).model.network.words.word_vectors.weight
+@pytest.mark.parametrize(("name", "mebibytes"), [("qanet-small", 16), ("qanet-distilled", 24)])
+def test_it_is_small_and_holds_100_000_word_vectors(name, mebibytes):
+    vectors = load_archive(SHIPPED[name]).model.network.words.word_vectors.weight
     assert vectors.any(1).sum() >= 100_000
-    assert SHIPPED_MODEL.stat().st_size <= 16 * 2**20
+    assert SHIPPED[name].stat().st_size <= mebibytes * 2**20
 
 
-def test_it_was_trained_by_the_qanet_small_config():
-    stored = load_archive(SHIPPED_MODEL).config.as_dict(quiet=True)
+def test_qanet_small_was_trained_by_its_config():
+    stored = load_archive(SHIPPED["qanet-small"]).config.as_dict(quiet=True)
     del stored["model"]["calibration"]
     config = Params.from_file(ROOT / "training_configs/qanet_small.jsonnet").as_dict(quiet=True)
     for reader in ("dataset_reader", "validation_dataset_reader"):
         del config[reader]["text_version"]  # It has version 1.
     assert {key: stored[key] for key in config} == config
+
+
+def test_qanet_distilled_was_trained_by_its_config():
+    stored = load_archive(SHIPPED["qanet-distilled"]).config.as_dict(quiet=True)
+    config = Params.from_file(ROOT / "training_configs/qanet_distilled.jsonnet").as_dict(quiet=True)
+    for key in ("train_data_path", "dataset_reader", "data_loader", "trainer"):
+        assert stored[key] == config[key]
 
 
 @pytest.mark.parametrize(
@@ -51,9 +59,12 @@ def test_it_finds_one_sentence_in_a_long_document(shipped, place):
     assert shipped.answer("Who discovered Pluto?", " ".join(document)).answer == "Clyde Tombaugh"
 
 
-def test_the_answer_command_uses_it(allennlp):
+def test_the_answer_command_uses_the_distilled_one(allennlp):
     printed = allennlp("answer", "When was Uranus discovered?", FIXTURES / "uranus.txt")
-    assert printed.startswith("1781 (probability ")
+    found = Reader.load("qanet-distilled").answer(
+        "When was Uranus discovered?", (FIXTURES / "uranus.txt").read_text()
+    )
+    assert printed.startswith(f"1781 (probability {found.score:.2f})")
 
 
 @pytest.mark.parametrize(

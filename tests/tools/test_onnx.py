@@ -6,7 +6,7 @@ from qanet_plugin import InputError, Reader
 from qanet_plugin.data.formats.squad import read_examples
 from tests.support import FIXTURES, TINY_ARCHIVE, TRAIN, URANUS, read_lines
 
-pytest.importorskip("onnx")
+onnx = pytest.importorskip("onnx")
 
 PAIRS = [(example.question, example.contexts[0]) for example in read_examples(TRAIN)]
 
@@ -49,3 +49,14 @@ def test_a_graph_of_another_archive_is_refused(trained, tmp_path, allennlp):
 def test_a_transformer_verifier_is_refused_and_not_left_out(trained, tmp_path, allennlp):
     with pytest.raises(SystemExit, match="without a transformer verifier"):
         allennlp("export-onnx", trained("qanet_verifier"), tmp_path / "model.onnx")
+
+
+def test_a_portable_graph_has_standard_operators_and_the_same_answers(tmp_path, allennlp):
+    domains, scores = [], []
+    for options in ([], ["--portable"]):
+        allennlp("export-onnx", TINY_ARCHIVE, tmp_path / "model.onnx", *options)
+        domains.append({node.domain for node in onnx.load(tmp_path / "model.onnx").graph.node})
+        found = Reader.load(TINY_ARCHIVE, onnx=tmp_path / "model.onnx").answer_batch(PAIRS)
+        scores.append([prediction.score for prediction in found])
+    assert domains == [{"", "com.microsoft"}, {""}]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)

@@ -61,6 +61,8 @@ def run(
             counts = ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items()))
             hint = " --verbose says why." * ("unreadable" in skipped and not args.verbose)
             print(f"Skipped: {counts}.{hint}", file=sys.stderr)
+        if not result["candidates"]:
+            print("No text there has any of the question's words.", file=sys.stderr)
     else:
         documents, reader = _read(paths), load()
         found = reader.answer(args.question, [document.text for document in documents], **options)

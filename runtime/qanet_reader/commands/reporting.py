@@ -13,7 +13,7 @@ def report_errors(
 ) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a character.
         sys.stdout.reconfigure(errors="backslashreplace")
-    kinds = (InputError, OSError, *other_kinds)
+    kinds: tuple[type[Exception], ...] = (InputError, OSError, *other_kinds)
     try:
         run()
         sys.stdout.flush()

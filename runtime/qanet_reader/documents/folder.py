@@ -29,9 +29,8 @@ class Folder:
             raise reader._error("Name at least one file or folder.")
         self._reader, self._lock = reader, threading.Lock()
         try:
-            self._index = Index(
-                [p if os.path.exists(p) else str(found(p)) for p in map(os.fspath, paths)]
-            )
+            names = [os.fsdecode(path) for path in paths]
+            self._index = Index([n if os.path.exists(n) else str(found(n)) for n in names])
         except InputError as error:
             raise reader._error(str(error)) from None
 

@@ -44,7 +44,7 @@ def add(
                 built.part(_GAPS[node.name])
             if node.name == "tr":
                 built.add("| ", line, find and find(""))
-            inside = [*node.contents, node.name]
+            inside: list[PageElement | str] = [*node.contents, node.name]
             waiting += [(child, is_typed or node.name == "pre") for child in reversed(inside)]
         elif isinstance(node, PreformattedString):  # A comment or a declaration.
             line += node.count("\n")

@@ -51,6 +51,7 @@ function show(result, passage) {
   byId("found").className = result.answer ? "" : "declined";
   byId("candidates").replaceChildren();
   for (const span of result.candidates) {
+    if (span !== best && !/[\p{L}\p{N}]/u.test(span.answer)) continue;
     const button = element("button", "");
     const where = span.file ? `${placeOf(span)} \u00b7 ` : "";
     button.append(element("span", span.answer), element("small", where + percent(span.score)));
