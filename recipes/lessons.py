@@ -16,7 +16,8 @@ from qanet_reader.text.examples import Example
 from qanet_reader.text.words import stem
 from recipes import sources
 
-_SQUAD, _CHANGED = 52_000, 10_000
+_CHANGED = 10_000
+_FIRST_CHANGED = 52_000  # Where the sample starts, in the shuffled file.
 
 
 def with_one_word_changed(examples: list[Example], chooser: random.Random) -> Iterator[Example]:
@@ -48,8 +49,8 @@ def main() -> None:
     sources.write(others, folder / "others.jsonl")
     squad = [shortened(example) for example in sources.squad()]
     chooser.shuffle(squad)
-    sources.write(squad[:_SQUAD], folder / "squad.jsonl")
-    answerable = [example for example in squad[_SQUAD:] if example.answers]
+    sources.write(squad, folder / "squad.jsonl")
+    answerable = [example for example in squad[_FIRST_CHANGED:] if example.answers]
     chosen = answerable[: _CHANGED * 2 // 3] + chooser.sample(others, _CHANGED // 3)
     sources.write(with_one_word_changed(chosen, chooser), folder / "changed.jsonl")
 

@@ -32,24 +32,21 @@ def parts(folder: Path, chooser: random.Random) -> dict[str, tuple[Iterable[Exam
 
     squad, others = sources.squad(), sources.others()
     taught, made = stored("squad"), stored("made-labelled")
-    seen = {str(example.id).removeprefix("squad-") for example in taught}
-    rest = [example for example in squad if example.id not in seen]
     # Each style of question gets unanswerable ones too, so that style does not foretell the label.
-    swapped = mostly_short(some(squad, 20_000) + some(others, 20_000) + some(made, 3000))
+    swapped = mostly_short(some(squad, 35_000) + some(others, 20_000) + some(made, 3000))
     searched = [
         *beside_search_results(some(squad, 9000), squad, chooser),
         *beside_search_results(some(others, 20_000), others, chooser),
         *beside_search_results(some(made, 2000), made, chooser),
     ]
-    distracted = mostly_short(some(squad, 45_000) + some(others, 8000))
+    distracted = mostly_short(some(squad, 70_000) + some(others, 8000))
     listed = (as_list(shortened(example), chooser) for example in some(squad + made, 5000))
     return {
         "taught-squad": (taught, 3),
         "taught-others": (stored("others"), 4),
-        "made": (made, 3),
-        "changed": (stored("changed-labelled"), 3),
-        "squad": (rest, 1),
-        "short-squad": (map(shortened, rest), 1),
+        "made": (made, 4),
+        "changed": (stored("changed-labelled"), 4),
+        "squad": (squad, 1),
         "others": (others, 2),
         "twins": ((twin.example for twin in make_twins(swapped, rate=1, seed=0)), 1),
         "searched": (mostly_short(searched), 1),

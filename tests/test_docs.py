@@ -44,9 +44,10 @@ def test_commands_have_real_options_and_configs(monkeypatch):
     script = "".join(block.values[0] for block in blocks("sh")).replace("\\\n", " ")
     commands = re.findall(r"^(?:\w+=\S+ )?(allennlp .*)", script, re.MULTILINE)
     assert commands
+    monkeypatch.setattr("sys.argv", shlex.split(commands[0], comments=True))
+    parser, _ = parse_args()
     for command in commands:
-        monkeypatch.setattr("sys.argv", shlex.split(command, comments=True))
-        _, args = parse_args()
+        args = parser.parse_args(shlex.split(command, comments=True)[1:])
         config = getattr(args, "param_path", "")
         assert (ROOT / config).exists() or any(f'title="{config}"' in p.read_text() for p in PAGES)
 

@@ -3,7 +3,7 @@
   local config = self,
   train_data_path: '$LESSONS/mixture.jsonl',
   // The epochs together read the mixture once.
-  data_loader+: { batch_size: 96, batches_per_epoch: 1100, teacher+: { scores: '$LESSONS/scores.db' } },
+  data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$LESSONS/scores.db' } },
   dataset_reader+: { negative_windows: 1 },
   model+: {
     pretrained_file: 'qanet-small',

@@ -124,7 +124,7 @@ def test_parquet_is_read_or_its_extra_is_named(tmp_path, monkeypatch):
     parquet.write_table(sys.modules["pyarrow"].Table.from_pylist(records), tmp_path / "a")
     assert content(tmp_path / "a") == EXPECTED
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(InputError, match="its `parquet` extra"):
+    with pytest.raises(InputError, match="the `parquet` extra"):
         read_examples(tmp_path / "a")
 
 
