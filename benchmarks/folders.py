@@ -1,7 +1,7 @@
 """How well questions are answered from a folder, and the fit of the ranking's weights.
 
 python -m benchmarks.folders measure '$MORE_DIR/dev/nq-qed.json'
-python -m benchmarks.folders fit '$MORE_DIR/train/nq-qed.json' --model qanet-small.onnx
+python -m benchmarks.folders fit '$MORE_DIR/train/nq-qed.json'
 """
 
 import argparse
@@ -108,7 +108,6 @@ def observed(reader: Reader, everything: list[Example]) -> Iterator[tuple[list, 
 
 
 def fit(reader: Reader, everything: list[Example]) -> dict[str, list[float]]:
-    """Use a reader that was not trained on these questions."""
     rows = list(observed(reader, everything))
     searched = [([[*own, 1] for own in fits], gold) for fits, gold, _, _ in rows if any(gold)]
     return {

@@ -61,7 +61,9 @@ def test_simple_gradient_is_how_the_loss_changes_as_a_token_is_scaled(predictor)
 @pytest.mark.parametrize(
     ("field", "key"), [("question", "grad_input_2"), ("passage", "grad_input_1")]
 )
-def test_input_reduction_removes_words_and_keeps_the_answer(predictor, field, key):
+def test_input_reduction_removes_words_and_keeps_the_answer(field, key):
+    # With text version 2, asking again would also change the question: it follows the passage.
+    predictor = Reader.load("qanet-small").predictor
     result = InputReduction(predictor).attack_from_json(ASK, field, key)
     (left,) = result["final"]
     assert len(left) < len(result["original"])

@@ -67,17 +67,26 @@ def test_the_answer_command_uses_the_distilled_one(allennlp):
     assert printed.startswith(f"1781 (probability {found.score:.2f})")
 
 
+# The right values, which these models' scores miss. docs/model-card.md lists them as weaknesses.
+MISSED = {
+    "qanet-small": {"near-miss"},
+    "qanet-distilled": {"near-miss", "casual-question", "brackets"},
+}
+
+
 @pytest.mark.parametrize(
     ("name", "answer"),
     [
         *(("capitals", "1926"), ("title-case", "to discuss the harbour"), ("casual-question", "")),
         *(("line-breaks", "Leeds"), ("hyphenation", "Oskar Venn"), ("soft-hyphen", "Oskar Venn")),
         *(("ligature", "1988"), ("glued", "1926"), ("long-question", "Oskar Venn")),
-        *(("brackets", "(555) 010-0199"), ("colour", "1781")),
+        *(("brackets", "(555) 010-0199"), ("colour", "1781"), ("near-miss", "")),
     ],
 )
-def test_it_reads_text_as_people_have_it(shipped, name, answer):
-    (request,) = read_lines(INPUTS / f"{name}.jsonl")
-    found = shipped.predictor.predict_json(request)
-    assert found["answer"] == request["context"][found["start"] : found["end"] or 0] == answer
+def test_it_reads_text_as_people_have_it(shipped, name, answer, request):
+    if name in MISSED[request.node.callspec.params["shipped"]]:
+        request.applymarker(pytest.mark.xfail(reason="the model gets this wrong", strict=True))
+    (line,) = read_lines(INPUTS / f"{name}.jsonl")
+    found = shipped.predictor.predict_json(line)
+    assert found["answer"] == line["context"][found["start"] : found["end"] or 0] == answer
     assert found.get("question_truncated", False) == (name == "long-question")

@@ -16,7 +16,7 @@ PASSAGES_READ = 6
 # For a `Fit`: which passages to read.
 _SEARCH = np.array([6.2, 2.31, 1.99, 2.86, 0.37, 0.31])
 # For `evidence`: the log-odds that a passage answers the question, against none doing so.
-_BOTH = np.array([4.74, 3.87, 1.68, 2.1, 1.29, -0.59, 0.65, 0.06, -4.06])
+_BOTH = np.array([4.57, 2.95, 1.44, 2.08, 0.99, -0.52, 1.13, -0.02, -4.42])
 
 
 def worth_reading(fits: Sequence[Fit], count: int = PASSAGES_READ) -> list[int]:
