@@ -18,6 +18,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.formats.text import read_text
 from qanet_plugin.metrics.answer_scores import exact_and_f1
 from qanet_reader import Folder, Reader
 from qanet_reader.documents import ranking
@@ -29,13 +30,16 @@ SIZES = (10, 100, 1000)
 
 
 @contextmanager
-def folder_of(reader: Reader, passages: Iterable[str]) -> Iterator[Folder]:
-    """The files are named by number, so that a title gives nothing away."""
+def folder_of(
+    reader: Reader, passages: Iterable[str], titles: dict[str, str] | None = None
+) -> Iterator[Folder]:
+    """A file is named by its number, after its passage's title if there is one."""
     with tempfile.TemporaryDirectory() as name:
         os.environ["QANET_CACHE"] = str(Path(name, "cache"))
         (documents := Path(name, "documents")).mkdir()
         for number, text in enumerate(passages):
-            (documents / f"{number}.txt").write_text(text)
+            title = titles[text].replace("/", " ")[:100] + " " if titles else ""
+            (documents / f"{title}{number}.txt").write_text(text)
         yield Folder(reader, documents)
 
 
@@ -44,11 +48,11 @@ def _f1(answers: Iterable[str], examples: list[Example]) -> float:
     return 100 * mean(exact_and_f1(answer, example.gold_texts)[1] for answer, example in pairs)
 
 
-def measure(reader: Reader, everything: list[Example]) -> dict[str, float]:
+def measure(reader: Reader, everything: list[Example], titles: dict[str, str]) -> dict[str, float]:
     passages = list(dict.fromkeys(example.contexts[0] for example in everything))
     asked = [example for example in everything if example.answers]
     given = reader.answer_batch((e.question, e.contexts) for e in asked)
-    with folder_of(reader, passages) as folder:
+    with folder_of(reader, passages, titles) as folder:
         found = [folder.answer(example.question) for example in asked]
     best = [own["candidates"][0]["answer"] if own["candidates"] else "" for own in found]
     figures = {
@@ -61,7 +65,7 @@ def measure(reader: Reader, everything: list[Example]) -> dict[str, float]:
     random.Random(0).shuffle(passages)
     left_out = [e for e in asked if e.contexts[0] in passages[max(SIZES) :]]
     for size in SIZES:
-        with folder_of(reader, passages[:size]) as folder:
+        with folder_of(reader, passages[:size], titles) as folder:
             declined = mean(not folder.answer(e.question)["answer"] for e in left_out)
         figures[f"declined without it, {size} passages, %"] = 100 * declined
     return figures | {"questions": len(asked), "passages": len(passages), "left out": len(left_out)}
@@ -121,9 +125,15 @@ def main() -> None:
     parser.add_argument("job", choices=("measure", "fit"))
     parser.add_argument("data", help="labelled questions, whose passages become the files")
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--titles", action="store_true", help="name the files by their articles")
     args = parser.parse_args()
-    job = measure if args.job == "measure" else fit
-    print(json.dumps(job(Reader.load(args.model), read_examples(args.data)), indent=1))
+    if args.titles and args.job == "fit":
+        parser.error("--titles is for measure")
+    reader, examples = Reader.load(args.model), read_examples(args.data)
+    articles = json.loads(read_text(args.data))["data"] if args.titles else []
+    titles = {p["context"]: own["title"] for own in articles for p in own["paragraphs"]}
+    figures = fit(reader, examples) if args.job == "fit" else measure(reader, examples, titles)
+    print(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":
