@@ -31,7 +31,7 @@ def parts(folder: Path, chooser: random.Random) -> dict[str, tuple[Iterable[Exam
         return [shortened(example) if chooser.random() < 0.75 else example for example in examples]
 
     squad, others = sources.squad(), sources.others()
-    taught, made = stored("squad"), stored("made-labelled")
+    made = stored("made-labelled")
     # Each style of question gets unanswerable ones too, so that style does not foretell the label.
     swapped = mostly_short(some(squad, 35_000) + some(others, 20_000) + some(made, 3000))
     searched = [
@@ -42,7 +42,7 @@ def parts(folder: Path, chooser: random.Random) -> dict[str, tuple[Iterable[Exam
     distracted = mostly_short(some(squad, 70_000) + some(others, 8000))
     listed = (as_list(shortened(example), chooser) for example in some(squad + made, 5000))
     return {
-        "taught-squad": (taught, 3),
+        "taught-squad": (stored("squad"), 3),
         "taught-others": (stored("others"), 4),
         "made": (made, 4),
         "changed": (stored("changed-labelled"), 4),

@@ -1,6 +1,5 @@
 // The shipped qanet-distilled. recipes/qanet_distilled.sh makes its data, and runs it.
 (import 'distil.jsonnet') + {
-  local config = self,
   train_data_path: '$LESSONS/mixture.jsonl',
   // The epochs together read the mixture once.
   data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$LESSONS/scores.db' } },
