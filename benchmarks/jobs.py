@@ -17,7 +17,9 @@ PEER_GROUP = 8
 RANDOM_VECTORS = {"type": "embedding", "embedding_dim": 300, "trainable": False}
 
 
-def _trainer(config: str, data: str, overrides: dict[str, Any], folder: str) -> tuple[Any, Any]:
+def build_trainer(
+    config: str, data: str, overrides: dict[str, Any], folder: str
+) -> tuple[Any, Any]:
     from allennlp.commands.train import TrainModel
     from allennlp.common import Params
     from allennlp.common.util import prepare_environment
@@ -44,6 +46,18 @@ def _trainer(config: str, data: str, overrides: dict[str, Any], folder: str) -> 
     for callback in trainer._callbacks:
         callback.on_start(trainer)
     return trainer, DatasetReader.from_params(reader)
+
+
+def count_questions(trainer: Any) -> list[int]:
+    """A list that gains the size of each batch that the trainer reads."""
+    sizes, outputs = list[int](), trainer.batch_outputs
+
+    def counting(batch: dict[str, Any], for_training: bool) -> Any:
+        sizes.append(len(batch["labels"].spans if "labels" in batch else batch["metadata"]))
+        return outputs(batch, for_training)
+
+    trainer.batch_outputs = counting
+    return sizes
 
 
 def _first_step(trainer: Any) -> None:
@@ -82,7 +96,7 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
 
     data = Path(samples, "train.json")
     with tempfile.TemporaryDirectory() as folder:
-        trainer, reader = _trainer(config, str(data), overrides, folder)
+        trainer, reader = build_trainer(config, str(data), overrides, folder)
         result = {
             "start_up_s": seconds_since_launch(),
             "first_step_s": seconds(partial(_first_step, trainer)),
@@ -103,7 +117,7 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
 def whole_file(data: str) -> dict[str, float]:
     """From launch to the end of `qanet`'s first step, and then the loader alone for an epoch."""
     with tempfile.TemporaryDirectory() as folder:
-        trainer, _ = _trainer("qanet", data, {}, folder)
+        trainer, _ = build_trainer("qanet", data, {}, folder)
         _first_step(trainer)
     result = {"to_first_step_s": seconds_since_launch(), "memory_mb": peak_megabytes()}
     sizes: list[int] = []

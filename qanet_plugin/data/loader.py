@@ -3,7 +3,9 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, Optional
 
 import numpy as np
@@ -15,11 +17,13 @@ from allennlp.data.fields import TextField
 from allennlp.data.samplers import BucketBatchSampler
 from overrides import overrides
 from torch import distributed
+from torch.utils._pytree import tree_map_only
 
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.data.teacher import Teacher
+from qanet_plugin.data.tensors import send
 from qanet_plugin.data.windower import QuestionSet
 from qanet_plugin.errors import InputError
 from qanet_reader.text.examples import Example
@@ -28,6 +32,16 @@ from qanet_reader.text.windows import Window
 # Windows are sorted by length within pools of this many batches. Larger pools would put the
 # questions about one passage into the same batch.
 _POOL_BATCHES = 50
+_CPU = torch.device("cpu")
+
+
+def _one_ahead(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A thread makes the next batch while the trainer waits for the device."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
 
 
 class _CountedWords(TextField):
@@ -84,7 +98,7 @@ class SquadV2Loader(DataLoader):
         if self._teacher:
             self._teacher.open(self._everything.windows)
         self._vocab: Optional[Vocabulary] = None
-        self._device = torch.device("cpu")
+        self._device = _CPU
         self._rank = distributed.get_rank() if is_distributed() else 0
         self._workers = distributed.get_world_size() if is_distributed() else 1
         # The order depends on the config's seed alone, so workers and recovered runs agree on it.
@@ -129,7 +143,8 @@ class SquadV2Loader(DataLoader):
     @overrides(check_signature=False)
     def __iter__(self) -> Iterator[dict[str, Any]]:
         source = self._stream if self._training else self._own_share(self._in_order())
-        return map(self._with_tensors, itertools.islice(source, len(self)))
+        batches = map(self._with_tensors, itertools.islice(source, len(self)))
+        return batches if self._device == _CPU else map(self._sent, _one_ahead(batches))
 
     @overrides
     def iter_instances(self) -> Iterator[Instance]:
@@ -152,10 +167,16 @@ class SquadV2Loader(DataLoader):
             raise ValueError("This loader has no vocabulary yet. Call index_with(vocab) first.")
         if not batch.windows:  # Its questions or their contexts are all empty.
             return {"batch": batch}
-        inputs, labels = batch.tensors(self._vocab, self._device), batch.labels(self._device)
+        inputs, labels = batch.tensors(self._vocab, _CPU), batch.labels(_CPU)
         if self._teacher:
-            batch = replace(batch, lesson=self._teacher.lesson(batch, self._device))
+            batch = replace(batch, lesson=self._teacher.lesson(batch, _CPU))
         return {"inputs": inputs, "labels": labels, "batch": batch}
+
+    def _sent(self, made: dict[str, Any]) -> dict[str, Any]:
+        made, lesson = tree_map_only(
+            torch.Tensor, partial(send, device=self._device), (made, made["batch"].lesson)
+        )
+        return made | {"batch": replace(made["batch"], lesson=lesson)}
 
     def _batch(self, examples: Sequence[Example], windows: list[Window]) -> QuestionBatch:
         return self._windower.batch(QuestionSet(examples, windows, self._everything.corpus))

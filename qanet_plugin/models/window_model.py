@@ -56,14 +56,14 @@ class WindowModel(Model):
         threshold: Optional[float] = None,
         calibration: tuple[float, float] = (1.0, 0.0),
         always_answer: bool = False,
-        windows_per_pass: int = 32,
+        windows_per_pass: Optional[int] = None,
         precision: str = "fp32",
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
         if precision not in PRECISIONS:
             raise InputError(f'model: precision is one of {list(PRECISIONS)}, not "{precision}".')
-        if min(max_answer_length, windows_per_pass) < 1:
+        if max_answer_length < 1 or (windows_per_pass is not None and windows_per_pass < 1):
             raise InputError("model: max_answer_length and windows_per_pass must be at least 1.")
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"model: threshold is a probability from 0 to 1, not {threshold}.")
@@ -76,13 +76,21 @@ class WindowModel(Model):
         self.register_buffer("tuned_threshold", torch.tensor(0.5, dtype=torch.float64))
         self._threshold = threshold
         self._always_answer = always_answer
-        self.windows_per_pass = windows_per_pass
+        self._windows_per_pass = windows_per_pass
         self._metric = SquadV2Metric()
         self.register_load_state_dict_post_hook(_refuse_nan)
 
     @property
     def device(self) -> torch.device:
         return self.tuned_threshold.device
+
+    @property
+    def windows_per_pass(self) -> int:
+        return self._windows_per_pass or (128 if self.device.type == "cuda" else 32)
+
+    @windows_per_pass.setter
+    def windows_per_pass(self, count: int) -> None:
+        self._windows_per_pass = count
 
     @property
     def threshold(self) -> float:

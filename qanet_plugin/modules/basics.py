@@ -23,7 +23,7 @@ def look_up(table: Tensor, rows: Tensor) -> Tensor:
 
 def dropout(x: Tensor, rate: float) -> Tensor:
     """Dropout that on a CPU cuts four decisions from each random number, which is what is slow."""
-    if not rate or not x.is_cpu:
+    if not rate or not x.is_cpu or torch.compiler.is_compiling():
         return functional.dropout(x, rate)
     draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     keep = draws.view(torch.int16)[: x.numel()].view(x.shape) >= int(rate * 2**16) - 2**15

@@ -91,13 +91,16 @@ class Muon(Optimizer, torch.optim.AdamW):
                 by_shape[parameter.shape].append(parameter)
         rate, momentum = matrices["lr"], matrices["momentum"]
         for shape, group in by_shape.items():
-            nesterov = [p.grad.lerp(self._velocity(p, momentum), momentum) for p in group]
-            for parameter, update in zip(group, orthogonalize(torch.stack(nesterov)), strict=True):
-                parameter.mul_(1 - rate * matrices["weight_decay"])
-                parameter.sub_(update, alpha=rate * 0.2 * max(shape) ** 0.5)
+            gradients: list[Any] = [parameter.grad for parameter in group]
+            velocities = [self._velocity(parameter) for parameter in group]
+            torch._foreach_lerp_(velocities, gradients, 1 - momentum)
+            nesterov = torch._foreach_lerp(gradients, velocities, momentum)
+            updates = orthogonalize(torch.stack(nesterov)).contiguous().unbind()
+            torch._foreach_mul_(group, 1 - rate * matrices["weight_decay"])
+            torch._foreach_sub_(group, updates, alpha=rate * 0.2 * max(shape) ** 0.5)
 
-    def _velocity(self, parameter: Any, momentum: float) -> Tensor:
+    def _velocity(self, parameter: Any) -> Tensor:
         state = self.state[parameter]
         if not state:  # AdamW expects a step count in every state that it loads.
             state.update(step=torch.zeros(()), velocity=torch.zeros_like(parameter))
-        return state["velocity"].lerp_(parameter.grad, 1 - momentum)
+        return state["velocity"]

@@ -3,6 +3,8 @@
 import json
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, Optional
@@ -17,6 +19,21 @@ from overrides import overrides
 from qanet_plugin.errors import DivergedError
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.storage import save_tensors
+from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable
+
+
+@contextmanager
+def tensor_float_32(device: torch.device) -> Iterator[None]:
+    """A GPU multiplies float32 matrices with ten bits of each mantissa, as cuDNN does anyway."""
+    matrices = torch.backends.cuda.matmul
+    if device.type != "cuda" or matrices.fp32_precision != "none":  # A program's choice stands.
+        yield
+        return
+    matrices.allow_tf32 = True
+    try:
+        yield
+    finally:
+        matrices.allow_tf32, matrices.fp32_precision = False, "none"
 
 
 @TrainerCallback.register("tune_threshold")
@@ -50,6 +67,7 @@ class RecoverableTrainer(GradientDescentTrainer):
         warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
         self._seed = torch.initial_seed()
         self._batches_in_step = 0
+        self._graphed: Optional[GraphedReader] = None
 
     @classmethod
     @wraps(vars(GradientDescentTrainer)["from_partial_objects"].__func__)  # For its signature.
@@ -78,15 +96,21 @@ class RecoverableTrainer(GradientDescentTrainer):
             # Dropout then depends on the step alone, and a recovered run repeats it exactly.
             torch.manual_seed(hash((self._seed, self._rank, self._total_batches_completed)) % 2**63)
         self._batches_in_step += 1
-        outputs = super().batch_outputs(batch, for_training)
+        loss = self._graphed.loss(batch) if self._graphed else None
+        outputs = super().batch_outputs(batch, for_training) if loss is None else {"loss": loss}
         # AllenNLP waits for the device to look for NaN. This makes infinity NaN, with no new wait.
         outputs["loss"] = outputs["loss"] + 0 * outputs["loss"].detach()
         return outputs
 
     @overrides
     def _train_epoch(self, epoch: int) -> dict[str, float]:
+        if self._distributed or not (has_graphs(self.cuda_device) and is_recordable(self.model)):
+            self._graphed = None
+        elif not (self._graphed and self._graphed.is_current()):
+            self._graphed = GraphedReader(self.model)  # type: ignore[arg-type]
         try:
-            return super()._train_epoch(epoch)
+            with tensor_float_32(self.cuda_device):
+                return super()._train_epoch(epoch)
         except ValueError as error:
             if str(error) != "nan loss encountered":
                 raise

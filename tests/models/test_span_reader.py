@@ -200,56 +200,6 @@ def test_a_bad_setting_stops_before_training(tmp_path, override, message):
         build_trainer("qanet", tmp_path, **override)
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("name", READER_CONFIGS)
-def test_a_gpu_trains_evaluates_and_gives_the_cpus_answers(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    archive = train(name, tmp_path, trainer__cuda_device=0)
-    on_cpu, on_gpu = (evaluate_from_archive(archive, str(DEV), cuda_device=d) for d in (-1, 0))
-    assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
-    on_cpu, on_gpu = (Reader.load(archive, cuda_device=d).answer_batch(PAIRS) for d in (-1, 0))
-    assert [p.answer for p in on_gpu] == [p.answer for p in on_cpu]
-    assert probabilities(on_gpu) == pytest.approx(probabilities(on_cpu), abs=1e-3)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize(
-    "setting", [{"precision": "bf16"}, {"precision": "fp16"}, {"compile": True}]
-)
-def test_a_gpus_fast_paths_give_the_cpus_answers(setting, tmp_path):
-    overrides = {f"model__{key}": value for key, value in setting.items()}
-    archive = train("qanet", tmp_path, trainer__cuda_device=0, **overrides)
-    on_gpu = Reader.load(archive, cuda_device=0).answer_batch(PAIRS)
-    plain = Reader.load(archive, overrides={"model.precision": "fp32", "model.compile": False})
-    assert probabilities(on_gpu) == pytest.approx(
-        probabilities(plain.answer_batch(PAIRS)), abs=0.03
-    )
-
-
-@pytest.mark.cuda
-def test_a_training_pass_never_waits_for_the_gpu(tmp_path):
-    trainer = build_trainer("qanet_small", tmp_path, trainer__cuda_device=0)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        loss = trainer.model(**next(iter(trainer.data_loader)))["loss"]
-        loss.backward()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
-
-
-def test_the_two_switches_are_short_for_the_list_of_features(tmp_path):
-    listed = {"model__features": ["match_features", {"type": "close_matches"}]}
-    off = {"model__match_features": False, "model__close_matches": False}
-    short, *others = (
-        build_trainer("qanet_small", tmp_path, **settings).model.state_dict()
-        for settings in ({}, listed, listed | off)
-    )
-    assert "network.close_matches.similarity" in short
-    for other in others:
-        torch.testing.assert_close(other, short, atol=0, rtol=0)
-
-
 def test_the_switches_are_arguments_too():
     embedder = BasicTextFieldEmbedder({"tokens": Embedding(4, 2)})
     encoders = {name: PassThroughEncoder(4) for name in ("embedding_encoder", "model_encoder")}

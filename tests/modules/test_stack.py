@@ -118,7 +118,7 @@ def test_compiled_blocks_give_the_plain_result_and_compile_once_for_all_lengths(
     plain, compiled = blocks(**settings), blocks(**settings)
     compiled.load_state_dict(plain.state_dict())
     compiled.compile_sublayers()
-    if compiled.sublayers[0].compiled_branch is None:
+    if compiled.sublayers[0].compiled is None:
         pytest.skip("no C++ compiler")
     for number, lengths in enumerate([[11, 5, 7], [23, 20], [90, 3, 50, 8]]):
         mask = lengths_to_mask(lengths)

@@ -40,6 +40,8 @@ class SublayerStack(Seq2SeqEncoder):
         self._hidden_size = hidden_size
         self._signal_period = signal_period
         self._last_survival = last_survival
+        # A CUDA graph cannot skip a sublayer. It runs them all, and multiplies some by zero.
+        self.draws_on_device = False
 
     @overrides
     def get_input_dim(self) -> int:
@@ -59,8 +61,10 @@ class SublayerStack(Seq2SeqEncoder):
             logger.warning("torch.compile needs a C++ compiler, and there is none. Not compiling.")
             return
         sublayers: Iterable[Any] = self.sublayers
+        # Every kind of sublayer, with and without dropout, counts as a new form of one function.
+        torch._dynamo.config.recompile_limit = max(64, torch._dynamo.config.recompile_limit)
         for sublayer in sublayers:
-            sublayer.compiled_branch = torch.compile(sublayer.branch, dynamic=True)
+            sublayer.compiled = torch.compile(sublayer.residual, dynamic=True)
 
     @overrides(check_signature=False)
     def forward(self, inputs: Tensor, mask: Optional[Tensor] = None) -> Tensor:
@@ -74,13 +78,14 @@ class SublayerStack(Seq2SeqEncoder):
         )
         if self._fits_kernels(inputs, mask):
             return self._forward_packed(inputs, mask, signal)
-        outputs = self._stack(inputs, signal, lambda sublayer, x: sublayer(x, mask))
+        outputs = self._stack(inputs, signal, lambda sublayer, x, *gate: sublayer(x, mask, *gate))
         return outputs * mask.unsqueeze(2)
 
     def _fits_kernels(self, inputs: Tensor, mask: Tensor) -> bool:
         width = self._hidden_size
         return (
             guards.can_run(inputs)
+            and not self.draws_on_device
             and inputs.shape[2:] == (width,)
             and guards.is_stock(self.norm, nn.LayerNorm)
             and all(isinstance(s, Sublayer) and s.fits_kernel(width) for s in self.sublayers)
@@ -99,20 +104,25 @@ class SublayerStack(Seq2SeqEncoder):
         )
         return torch.zeros_like(flat).index_copy_(0, places, packed).view_as(inputs)
 
-    def _stack(
-        self, x: Tensor, signal: Tensor, apply: Callable[[Sublayer, Tensor], Tensor]
-    ) -> Tensor:
-        for index, survives in enumerate(self._survivors()):
+    def _stack(self, x: Tensor, signal: Tensor, apply: Callable[..., Tensor]) -> Tensor:
+        for index, survives in enumerate(self._survivors(x.device)):
             if index % self._signal_period == 0:
                 x = x + signal
-            if survives:
-                x = apply(self.sublayers[index], x)  # type: ignore[arg-type]
+            if isinstance(survives, Tensor):
+                x = apply(self.sublayers[index], x, survives)
+            elif survives:
+                x = apply(self.sublayers[index], x)
         return self.norm(x)
 
-    def _survivors(self) -> list[bool]:
+    def _survivors(self, device: torch.device) -> Iterable[bool | Tensor]:
         count = len(self.sublayers)
-        if not self.training:
+        if not self.training or (self.draws_on_device and self._last_survival == 1):
             return [True] * count
-        # Drawn on the CPU, so that a GPU is never waited for.
-        depth = torch.arange(1, count + 1) / count
-        return (torch.rand(count) < 1 - depth * (1 - self._last_survival)).tolist()
+        # Otherwise they are drawn on the CPU, so that a GPU is never waited for.
+        place = device if self.draws_on_device else None
+        depth = torch.arange(1, count + 1, device=place) / count
+        survives = torch.rand(count, device=place) < 1 - depth * (1 - self._last_survival)
+        if not self.draws_on_device:
+            return survives.tolist()
+        # Compiled code would copy a number that does not lie at a multiple of 16 bytes.
+        return survives.float().unsqueeze(1).repeat(1, 4)[:, 0].unbind()

@@ -21,7 +21,7 @@ class Sublayer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
         self.layout = layout
-        self.compiled_branch: Callable[[Tensor, Tensor], Tensor] | None = None
+        self.compiled: Callable[[Tensor, Tensor, Tensor | None], Tensor] | None = None
         self._as_built: dict[str, object] = {}
         self._kernel_order: list[tuple[str, str]] = []
 
@@ -62,10 +62,15 @@ class Sublayer(nn.Module):
         """`f(layernorm(x))`"""
         raise NotImplementedError
 
+    def residual(self, x: Tensor, mask: Tensor, gate: Tensor | None) -> Tensor:
+        change = self.dropout(self.branch(x, mask))
+        return x + change if gate is None else torch.addcmul(x, change, gate)
+
     @overrides(check_signature=False)
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        compiled = None if torch.jit.is_tracing() else self.compiled_branch
-        return x + self.dropout((compiled or self.branch)(x, mask))
+    def forward(self, x: Tensor, mask: Tensor, gate: Tensor | None = None) -> Tensor:
+        """A `gate` of zero skips the sublayer."""
+        compiled = None if torch.jit.is_tracing() else self.compiled
+        return (compiled or self.residual)(x, mask, gate)
 
     def forward_packed(self, x: Tensor, bounds: Tensor) -> Tensor:
         """The same through the C++ kernel, on sequences laid end to end: (tokens, width)."""

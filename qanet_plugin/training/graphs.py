@@ -1,0 +1,169 @@
+"""Runs a training step's forward and backward pass as one CUDA graph, where that is safe."""
+
+import gc
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from allennlp.modules import Embedding
+from allennlp.modules.text_field_embedders import BasicTextFieldEmbedder
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from qanet_plugin.data.tensors import Labels, WindowTensors, map_tensors
+from qanet_plugin.models.span_reader import SpanReader
+from qanet_plugin.modules.encoders.stack import SublayerStack
+from qanet_plugin.modules.verifiers.pooled import PooledVerifier
+from qanet_reader.text.arrays import SENTINEL_ID
+from qanet_reader.text.windows import UNLABELLED
+
+
+class _Recording(NamedTuple):
+    graph: "torch.cuda.CUDAGraph"
+    arguments: list[Tensor]  # Where the graph reads them.
+
+
+class GraphedLoss:
+    """Stands for a function from tensors to a loss. Each set of shapes is recorded once.
+
+    The function may not wait for the device, and what it does in Python is done only then.
+    Call `backward` on one result before asking for the next.
+    """
+
+    def __init__(self, loss_of: Callable[..., Tensor], parameters: Iterable[nn.Parameter]) -> None:
+        self._loss_of = loss_of
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self._device = self.parameters[0].device
+        # Results are copied out of the graphs' memory, so that all of them can share it.
+        self._loss = torch.zeros((), device=self._device)
+        self._gradients: dict[nn.Parameter, Tensor] = {}
+        self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
+        self._stream = torch.cuda.Stream(self._device)
+        self._pool = torch.cuda.graph_pool_handle()
+        gc.collect()  # Freeing an older graph would break a recording.
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        tensors = _tensors(arguments)
+        shapes = tuple(tensor.shape for tensor in tensors)
+        with torch.cuda.device(self._device):
+            if shapes not in self._recordings:
+                self._recordings[shapes] = self._record(arguments)
+            graph, places = self._recordings[shapes]
+            for place, tensor in zip(places, tensors, strict=True):
+                place.copy_(tensor)
+            graph.replay()
+        loss = self._loss.clone().requires_grad_()
+        loss.register_hook(self._give_gradients)
+        return loss
+
+    def _record(self, arguments: tuple[Any, ...]) -> _Recording:
+        arguments, graph = tree_map_only(Tensor, Tensor.clone, arguments), torch.cuda.CUDAGraph()
+        self._stream.wait_stream(torch.cuda.current_stream())
+        # A step's random numbers do not depend on whether its shapes are new.
+        with torch.random.fork_rng([self._device]):
+            with torch.cuda.stream(self._stream):
+                self._run(arguments)  # Libraries choose and compile their kernels at first use.
+            with torch.cuda.graph(graph, self._pool, self._stream, "thread_local"):
+                self._run(arguments)
+        torch.cuda.current_stream().wait_stream(self._stream)
+        return _Recording(graph, _tensors(arguments))
+
+    def _run(self, arguments: tuple[Any, ...]) -> None:
+        torch.clear_autocast_cache()  # A graph has to make its own copies of the weights.
+        loss = self._loss_of(*arguments)
+        with torch.autocast("cuda", enabled=False):
+            found = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        used = {p: grad for p, grad in zip(self.parameters, found, strict=True) if grad is not None}
+        self._gradients = self._gradients or {p: torch.empty_like(p) for p in used}
+        torch._foreach_copy_([*self._gradients.values()], [g.contiguous() for g in used.values()])
+        self._loss.copy_(loss.detach())
+        torch.clear_autocast_cache()
+
+    def _give_gradients(self, scale: Tensor) -> None:
+        scaled = torch._foreach_mul([*self._gradients.values()], scale)
+        for parameter, gradient in zip(self._gradients, scaled, strict=True):
+            parameter.grad = gradient if parameter.grad is None else parameter.grad + gradient
+
+
+def _tensors(arguments: tuple[Any, ...]) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Tensor)]
+
+
+def has_graphs(device: torch.device) -> bool:
+    is_nvidia = device.type == "cuda" and torch.version.cuda is not None
+    return is_nvidia and os.environ.get("QANET_GRAPHS") != "0"
+
+
+def is_recordable(model: nn.Module) -> bool:
+    """Whether all of it is known to do the same work for any batch of one shape."""
+
+    def is_known(part: nn.Module) -> bool:
+        hooks = (part._forward_hooks, part._forward_pre_hooks, part._backward_hooks)
+        homes = [getattr(hook, "__module__", "") for own in hooks for hook in own.values()]
+        if type(part) not in (Embedding, BasicTextFieldEmbedder):
+            homes.append(type(part).__module__)
+        is_plain = "forward" not in vars(part) and not getattr(part, "sparse", False)
+        return is_plain and all(h.startswith(("qanet_plugin.", "torch.nn.modules.")) for h in homes)
+
+    return (
+        type(model) is SpanReader
+        and type(model.verifier) in (PooledVerifier, type(None))
+        and model._regularizer is None
+        and all(map(is_known, model.modules()))
+    )
+
+
+def rounded_up(inputs: WindowTensors) -> WindowTensors:
+    """The same batch, padded to one of a few dozen shapes."""
+    words = 1 << (len(inputs.folded) - 1).bit_length()
+
+    def lengthened(ids: Tensor, rows: int, step: int) -> Tensor:
+        return functional.pad(ids, (0, -ids.size(1) % step, 0, rows - len(ids)))
+
+    def more_words(table: Tensor) -> Tensor:
+        return functional.pad(table, (0, 0) * (table.dim() - 1) + (0, words - len(table)))
+
+    passages = lengthened(inputs.passages, len(inputs.questions), 32)
+    passages[:, 0].fill_(SENTINEL_ID)  # Attention over nothing at all could give NaN.
+    return inputs._replace(
+        words=map_tensors(inputs.words, more_words),
+        folded=more_words(inputs.folded),
+        stems=more_words(inputs.stems),
+        ends_sentence=more_words(inputs.ends_sentence),
+        passages=passages,
+        questions=lengthened(inputs.questions, len(inputs.questions), 16),
+    )
+
+
+class GraphedReader:
+    """A recordable model's training loss, for the batches of our loader."""
+
+    def __init__(self, model: SpanReader) -> None:
+        self._graphed = GraphedLoss(partial(_summed_loss, model), model.parameters())
+        self._model = model
+        for stack in model.modules():
+            if isinstance(stack, SublayerStack):
+                stack.draws_on_device = True
+
+    def is_current(self) -> bool:
+        """A schedule may have frozen or thawed some weights."""
+        trained = (parameter for parameter in self._model.parameters() if parameter.requires_grad)
+        return [*map(id, trained)] == [*map(id, self._graphed.parameters)]
+
+    def loss(self, batch: dict[str, Any]) -> Tensor | None:
+        """None for a batch that holds more than words and labels."""
+        inputs = batch.get("inputs")
+        if not isinstance(inputs, WindowTensors):
+            return None
+        if inputs.running or inputs.fields or batch["batch"].lesson:
+            return None
+        labelled = sum(window.label != UNLABELLED for window in batch["batch"].windows)
+        return self._graphed(rounded_up(inputs), batch["labels"]) / max(1, labelled)
+
+
+def _summed_loss(model: SpanReader, inputs: WindowTensors, labels: Labels) -> Tensor:
+    with model.autocast():
+        return model.examine(inputs, labels).reading.loss
