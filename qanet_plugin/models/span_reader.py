@@ -81,6 +81,7 @@ class SpanReader(WindowModel):
         self.independent_pointer = Pointer(self.network.widths) if independent_span_loss else None
         self.verifier = self.build_verifier(verifier) if verifier else None
         self._independent_span_loss = independent_span_loss
+        self._compile = compile
         if initializer:
             initializer(self)
         if compile:
@@ -97,6 +98,12 @@ class SpanReader(WindowModel):
             params["features"] = [name for name in switched_on if name not in kinds] + listed
         archives.use_own_files(params, extras.get("serialization_dir"))
         return super().from_params(params, *args, **extras)
+
+    @property
+    @overrides
+    def _runs_on_kernels(self) -> bool:
+        is_ours = isinstance(self.network.model_encoder, SublayerStack) and not self._compile
+        return is_ours and self.device.type == "cpu"
 
     def build_verifier(self, verifier: Lazy[Verifier]) -> Verifier:
         """A verifier that fits this reader."""

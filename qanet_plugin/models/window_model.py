@@ -1,6 +1,7 @@
 """What all our readers share: windows in, a loss or answers and metrics out."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any, Optional
@@ -17,6 +18,7 @@ from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.metrics.squad_v2 import SquadV2Metric
 from qanet_plugin.modules.distillation import scores_loss
+from qanet_plugin.modules.kernels import operators
 from qanet_plugin.modules.reading import Reading
 from qanet_reader.decoding.answers import (
     NOTHING,
@@ -115,7 +117,13 @@ class WindowModel(Model):
     def _fields_read(self) -> set[str]:
         return {name for part in self.modules() for name in getattr(part, "reads_fields", ())}
 
-    def autocast(self) -> torch.autocast:
+    @property
+    def _runs_on_kernels(self) -> bool:
+        return False
+
+    def autocast(self) -> AbstractContextManager[object]:
+        if self.precision == "bf16" and self._runs_on_kernels and operators.has_bfloat16():
+            return operators.bfloat16_products()
         dtype = PRECISIONS[self.precision]
         # With "fp32", the trainer's own `use_amp` still applies.
         enabled = dtype is not None or torch.is_autocast_enabled(self.device.type)

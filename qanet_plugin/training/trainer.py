@@ -3,8 +3,6 @@
 import json
 import os
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, Optional
@@ -20,20 +18,7 @@ from qanet_plugin.errors import DivergedError
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.storage import save_tensors
 from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable
-
-
-@contextmanager
-def tensor_float_32(device: torch.device) -> Iterator[None]:
-    """A GPU multiplies float32 matrices with ten bits of each mantissa, as cuDNN does anyway."""
-    matrices = torch.backends.cuda.matmul
-    if device.type != "cuda" or matrices.fp32_precision != "none":  # A program's choice stands.
-        yield
-        return
-    matrices.allow_tf32 = True
-    try:
-        yield
-    finally:
-        matrices.allow_tf32, matrices.fp32_precision = False, "none"
+from qanet_plugin.training.machine import keep_freed_memory, tensor_float_32
 
 
 @TrainerCallback.register("tune_threshold")
@@ -65,6 +50,8 @@ class RecoverableTrainer(GradientDescentTrainer):
         if getattr(self.model, "precision", None) == "fp16":
             self._scaler = torch.amp.GradScaler(self.cuda_device.type)
         warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
+        if self.cuda_device.type == "cpu":
+            keep_freed_memory()
         self._seed = torch.initial_seed()
         self._batches_in_step = 0
         self._graphed: Optional[GraphedReader] = None

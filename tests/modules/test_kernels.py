@@ -14,6 +14,7 @@ LENGTHS = [1, 2, 16, 0, 67, 130]
 SUBLAYERS = {
     "convolution": lambda rate: Convolution(48, 7, rate),
     "wide convolution": lambda rate: Convolution(128, 5, rate),
+    "convolution of over 512": lambda rate: Convolution(528, 3, rate),
     "heads of 16": lambda rate: SelfAttention(128, 8, rate),
     "heads of 24": lambda rate: SelfAttention(96, 4, rate),
     "heads of 2": lambda rate: SelfAttention(16, 8, rate),
@@ -125,3 +126,38 @@ def test_an_unchecked_system_runs_plain_pytorch_unless_asked(monkeypatch, rebuil
     library.load.cache_clear()
     monkeypatch.setenv("QANET_KERNELS", "1")
     assert library.load() is not None
+
+
+@pytest.fixture
+def bfloat16():
+    if not operators.has_bfloat16():
+        pytest.skip("this CPU has no AVX512-BF16")
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (7, 33, 17), (400, 257, 70), (16, 31, 64)])
+def test_a_bfloat16_product_is_that_of_the_rounded_factors(bfloat16, sizes, flipped):
+    rows, depth, columns = sizes
+    a = torch.randn(depth, rows).T if flipped else torch.randn(rows, depth)
+    b = torch.randn(depth, columns)
+    with operators.bfloat16_products():
+        found = operators.matmul(a, b)
+    expected = a.bfloat16().float() @ b.bfloat16().float()
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(operators.matmul(a, b), a @ b, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", SUBLAYERS)
+def test_bfloat16_outputs_and_gradients_are_near_float32s(bfloat16, name):
+    layer, bounds = randomize(SUBLAYERS[name](0)), torch.tensor([0, *LENGTHS]).cumsum(0)
+    x = torch.randn(sum(LENGTHS), layer.norm.weight.numel(), requires_grad=True)
+    with operators.bfloat16_products():
+        rounded = layer.forward_packed(x, bounds)
+    grad, inputs = torch.randn_like(x), [x, *layer.parameters()]
+    found, expected = (
+        (y, *torch.autograd.grad(y, inputs, grad))
+        for y in (rounded, layer.forward_packed(x, bounds))
+    )
+    assert not torch.equal(found[0], expected[0])
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours - theirs).norm() <= 0.08 * theirs.norm()  # A ReLU near zero may flip.

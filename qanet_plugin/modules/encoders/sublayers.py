@@ -101,7 +101,8 @@ class Convolution(Sublayer):
     """A depthwise-separable convolution."""
 
     def __init__(self, width: int, kernel_size: int, dropout: float) -> None:
-        super().__init__(width, dropout, Layout(Kind.CONVOLUTION, kernel_size, width))
+        bits = LANES * -(-width // (32 * LANES))
+        super().__init__(width, dropout, Layout(Kind.CONVOLUTION, kernel_size, bits))
         self.depthwise = nn.Conv2d(
             width, width, (1, kernel_size), padding=(0, kernel_size // 2), groups=width, bias=False
         )

@@ -5,17 +5,26 @@
 #pragma once
 #include <cmath>
 
-#include "matrix.h"
+#include "product.h"
 
 // 2^x for x <= 0, to about 2e-7. The floor keeps later products away from slow subnormal numbers.
 inline Vec power_of_two(Vec x) {
   x = x < -60 ? Vec{} - 60 : x;
-  const Ints whole = __builtin_convertvector(x - 0.5f, Ints);
-  const Vec t = (x - __builtin_convertvector(whole, Vec)) * float(M_LN2);
-  Vec series = t * (1.f / 720) + 1.f / 120;
-  for (const float coefficient : {1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f})
+#ifdef __AVX512F__
+  const Vec whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+  const Ints exponent = __builtin_convertvector(x - 0.5f, Ints);
+  const Vec whole = __builtin_convertvector(exponent, Vec);
+#endif
+  const Vec t = x - whole;
+  Vec series = t * 0.00133908634f + 0.00967603192f;  // Chebyshev's interpolation on [-0.5, 0.5].
+  for (const float coefficient : {0.0555035711f, 0.240221075f, 0.693147188f, 1.00000008f})
     series = series * t + coefficient;
-  return series * (Vec)((whole + 127) << 23);
+#ifdef __AVX512F__
+  return _mm512_scalef_ps(series, whole);
+#else
+  return series * (Vec)((exponent + 127) << 23);
+#endif
 }
 
 struct Head {
@@ -38,29 +47,36 @@ struct Head {
     return panel;
   }
 
-  // The attention weights of `count` queries, (keys, queries).
-  Matrix weights(Int first, Int count, Scratch& scratch) const {
-    const Matrix scores = scratch(key.rows, whole_vectors(count));
+  // Attention's weights, (keys, queries), are `powers` times the one row of `shares`.
+  struct Weights { Matrix powers, shares; };
+
+  Weights weights(Int first, Int count, Scratch& scratch) const {
+    const Matrix scores = scratch(key.rows, whole_vectors(count)), shares = scratch(1, scores.columns);
     multiply(scores, key, as_panel(query.rows_from(first, count), scratch));
     for (Int r = first + 1; causal && r < scores.rows; r++)
       std::fill_n(&scores(r, 0), std::min(r - first, count), -INFINITY);
     const float factor = scale() * float(M_LOG2E);
     for (Int c = 0; c < scores.columns; c += LANES) {
-      Vec top = *scores.vec(0, c), total{};
-      for (Int r = 1; r < scores.rows; r++) top = *scores.vec(r, c) > top ? *scores.vec(r, c) : top;
+      const auto larger = [=](Vec top, Int r) { return *scores.vec(r, c) > top ? *scores.vec(r, c) : top; };
+      Vec top = *scores.vec(0, c), other = top, total{};
+      for (Int r = scores.rows % 2; r < scores.rows; r += 2)
+        top = larger(top, r), other = larger(other, r + 1);
+      top = other > top ? other : top;
       for (Int r = 0; r < scores.rows; r++)
         total += *scores.vec(r, c) = power_of_two((*scores.vec(r, c) - top) * factor);
-      total = 1 / total;
-      for (Int r = 0; r < scores.rows; r++) *scores.vec(r, c) *= total;
+      *shares.vec(0, c) = 1 / total;
     }
-    return scores;
+    return {scores, shares};
   }
 
-  // out = (source^T panel)^T, for the queries that `out` has rows for.
-  static void gather(const Matrix source, const Matrix panel, const Matrix out) {
+  // out = (source^T panel)^T, for the queries that `out` has rows for, each times its factor.
+  static void gather(const Matrix source, const Matrix panel, const Matrix out,
+                     const Matrix* factors = nullptr) {
     Scratch scratch;
     const Matrix gathered = scratch(source.columns, panel.columns);
     multiply(gathered, source.t(), panel);
+    if (factors)
+      each_vector(gathered, [=, own = *factors](Int r, Int c) { *gathered.vec(r, c) *= *own.vec(0, c); });
     copy(out, gathered.t().rows_from(0, out.rows));
   }
 
@@ -68,7 +84,8 @@ struct Head {
     for (Int first = 0; first < query.rows; first += PANEL) {
       Scratch scratch;
       const Int count = std::min(PANEL, query.rows - first);
-      gather(value, weights(first, count, scratch), out.rows_from(first, count));
+      const Weights found = weights(first, count, scratch);
+      gather(value, found.powers, out.rows_from(first, count), &found.shares);
     }
   }
 
@@ -80,12 +97,14 @@ struct Head {
     for (Int first = 0; first < query.rows; first += PANEL) {
       Scratch scratch;
       const Int count = std::min(PANEL, query.rows - first);
-      const Matrix p = weights(first, count, scratch), dscores = scratch(p.rows, p.columns);
+      const Weights found = weights(first, count, scratch);
+      const Matrix p = found.powers, dscores = scratch(p.rows, p.columns);
       multiply(dscores, value, as_panel(dout.rows_from(first, count), scratch));
       const float factor = scale();
       for (Int c = 0; c < p.columns; c += LANES) {
+        const Vec share = *found.shares.vec(0, c);
         Vec mean{};
-        for (Int r = 0; r < p.rows; r++) mean += *p.vec(r, c) * *dscores.vec(r, c);
+        for (Int r = 0; r < p.rows; r++) mean += (*p.vec(r, c) *= share) * *dscores.vec(r, c);
         for (Int r = 0; r < p.rows; r++)
           *dscores.vec(r, c) = *p.vec(r, c) * (*dscores.vec(r, c) - mean) * factor;
       }

@@ -13,14 +13,14 @@ inline int omp_get_thread_num() { return 0; }
 
 // Mirrored by `_Call` in operators.py.
 struct Call {
-  Int kind, threads, sequences, width, size, saved_width, parameter_count, seed;
+  Int kind, threads, sequences, width, size, saved_width, parameter_count, seed, bfloat16;
   double dropout;
   const Int* bounds;
   float* const* parameters;
   float *input, *output, *saved, *output_grad, *input_grad, *parameter_grads;
 };
 
-// `size` is the number of taps. Saves its output.
+// `size` is the number of taps. Saves a bit for each output: whether it is positive.
 struct Convolution {
   const Depthwise depthwise;
   const Linear pointwise;
@@ -28,17 +28,27 @@ struct Convolution {
   Convolution(Parameters& from, Scratch& scratch, Int width, Int size)
       : depthwise(from, scratch, width, size), pointwise(from, scratch, width, width) {}
 
+  static Vec* word(const Matrix saved, Int r, Int c) { return saved.vec(r, c / LANES / 32 * LANES); }
+  static uint32_t bit(Int c) { return 1u << c / LANES % 32; }
+
   void forward(const Matrix x, const Matrix saved, const Matrix y) const {
-    depthwise.forward(x, y);
-    pointwise.forward(y, saved);
-    relu(saved);
-    copy(y, saved);
+    Scratch scratch;
+    const Matrix mixed = scratch(x.rows, x.columns);
+    depthwise.forward(x, mixed);
+    pointwise.forward(mixed, y);
+    relu(y);
+    clear(saved);
+    each_vector(y, [=](Int r, Int c) {
+      *word(saved, r, c) = (Vec)((Bits)*word(saved, r, c) | ((Bits)(*y.vec(r, c) > 0) & bit(c)));
+    });
   }
   void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
     Scratch scratch;
     const Matrix mixed = scratch(x.rows, x.columns), dmixed = scratch(x.rows, x.columns);
     depthwise.forward(x, mixed);
-    relu_backward(saved, dy);
+    each_vector(dy, [=](Int r, Int c) {
+      *dy.vec(r, c) = ((Bits)*word(saved, r, c) & bit(c)) != 0 ? *dy.vec(r, c) : Vec{};
+    });
     pointwise.backward(mixed, dy, dmixed);
     depthwise.backward(x, dmixed, dx);
   }
@@ -104,6 +114,7 @@ template <class Branch>
 void run(const Call& call) {
 #pragma omp parallel num_threads(call.threads)
   {
+    in_bfloat16 = call.bfloat16;
     // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
     float* grads = call.parameter_grads;
     Parameters parameters{call.parameters,
@@ -150,6 +161,8 @@ extern "C" void sublayer(const Call* call) {
   kinds[call->kind](*call);
 }
 
+extern "C" int has_bfloat16() { return HAS_BFLOAT16; }
+
 // What dropout multiplies each of a sublayer's `count` outputs by.
 extern "C" void dropout_scales(float* out, Int count, double rate, Int seed) {
   const Dropout dropout(rate, seed);
@@ -157,11 +170,13 @@ extern "C" void dropout_scales(float* out, Int count, double rate, Int seed) {
 }
 
 // out = a b, for any sizes and strides.
-extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, Int threads) {
+extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, Int threads,
+                       Int bfloat16) {
   constexpr Int ROWS = 384, DEPTH = 128;
 #pragma omp parallel for collapse(2) schedule(dynamic) num_threads(threads)
   for (Int row = 0; row < out->rows; row += ROWS)
     for (Int column = 0; column < out->columns; column += PANEL) {
+      in_bfloat16 = bfloat16;
       const Int rows = std::min(ROWS, out->rows - row);
       const Int columns = std::min(PANEL, out->columns - column);
       Scratch scratch;

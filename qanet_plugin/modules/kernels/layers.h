@@ -3,7 +3,7 @@
 #pragma once
 #include <cmath>
 
-#include "matrix.h"
+#include "product.h"
 
 struct Parameter { Matrix value, grad; };
 

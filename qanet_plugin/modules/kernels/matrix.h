@@ -1,9 +1,12 @@
-// Vectors, matrix views, scratch memory and the matrix product, for one thread.
+// Vectors, matrix views and scratch memory, for one thread.
 #pragma once
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <vector>
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
 
 using Int = int64_t;  // `long` has 32 bits on Windows.
 
@@ -99,38 +102,3 @@ class Scratch {
     return Matrix::dense(buffer.data()->values, rows, columns);
   }
 };
-
-// Multiplies ROWS rows at a time in registers, and leaves the last few to a shorter tile.
-template <int ROWS, int VECTORS>
-void multiply_panel(const Matrix out, const Matrix a, const Matrix b, bool add, Int row = 0) {
-  for (; row + ROWS <= out.rows; row += ROWS) {
-    Vec total[ROWS][VECTORS];
-#pragma GCC unroll 32
-    for (int i = 0; i < ROWS * VECTORS; i++)
-      total[i / VECTORS][i % VECTORS] =
-          add ? *out.vec(row + i / VECTORS, i % VECTORS * LANES) : Vec{};
-    for (Int k = 0; k < a.columns; k++)
-#pragma GCC unroll 32
-      for (int i = 0; i < ROWS * VECTORS; i++)
-        total[i / VECTORS][i % VECTORS] += a(row + i / VECTORS, k) * *b.vec(k, i % VECTORS * LANES);
-#pragma GCC unroll 32
-    for (int i = 0; i < ROWS * VECTORS; i++)
-      *out.vec(row + i / VECTORS, i % VECTORS * LANES) = total[i / VECTORS][i % VECTORS];
-  }
-  if constexpr (ROWS > 1) multiply_panel<(ROWS > 4 ? 4 : ROWS / 2), VECTORS>(out, a, b, add, row);
-}
-
-// out = a b, or out += a b. `out` and `b` are row-major, and `out` is whole vectors wide.
-__attribute__((noinline)) inline void multiply(const Matrix out, const Matrix a, const Matrix b,
-                                               bool add = false) {
-  for (Int column = 0; column < out.columns; column += PANEL) {
-    const Int width = std::min(PANEL, out.columns - column);
-    const Matrix target = out.columns_from(column, width), panel = b.columns_from(column, width);
-    switch (width / LANES) {
-      case 1: multiply_panel<8, 1>(target, a, panel, add); break;
-      case 2: multiply_panel<6, 2>(target, a, panel, add); break;
-      case 3: multiply_panel<6, 3>(target, a, panel, add); break;
-      default: multiply_panel<6, 4>(target, a, panel, add);
-    }
-  }
-}

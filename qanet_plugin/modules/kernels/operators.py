@@ -1,8 +1,11 @@
 """The kernels as differentiable PyTorch operators. Ask `guards.can_run` before calling one."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +15,22 @@ from qanet_plugin.modules.kernels import guards, library
 
 # The widest vector of any CPU. Sublayer widths must be multiples of it.
 LANES = 16
+_IN_BFLOAT16 = ContextVar("in_bfloat16", default=False)
+
+
+def has_bfloat16() -> bool:
+    kernels = library.load() if guards.can_run() else None
+    return kernels is not None and bool(kernels.has_bfloat16())
+
+
+@contextmanager
+def bfloat16_products() -> Iterator[None]:
+    """The kernels round each product's factors, here and in the backward pass. Tensors stay."""
+    token = _IN_BFLOAT16.set(True)
+    try:
+        yield
+    finally:
+        _IN_BFLOAT16.reset(token)
 
 
 class Kind(IntEnum):
@@ -36,7 +55,10 @@ Branch = Callable[[Tensor, Tensor, list[Tensor]], Tensor]
 class _Call(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("kind", "threads", "sequences", "width", "size")),
-        *((name, ctypes.c_int64) for name in ("saved_width", "parameter_count", "seed")),
+        *(
+            (name, ctypes.c_int64)
+            for name in ("saved_width", "parameter_count", "seed", "bfloat16")
+        ),
         ("dropout", ctypes.c_double),
         *((name, ctypes.c_void_p) for name in ("bounds", "parameters", "input", "output", "saved")),
         *((name, ctypes.c_void_p) for name in ("output_grad", "input_grad", "parameter_grads")),
@@ -136,6 +158,7 @@ def sublayer(
         "width": x.size(1),
         "dropout": dropout,
         "seed": int(torch.randint(2**32, ())) if dropout else 0,
+        "bfloat16": _IN_BFLOAT16.get(),
     }
     if torch.is_grad_enabled():
         return _Sublayer.apply(settings, plain, bounds, x, *parameters)
@@ -144,7 +167,7 @@ def sublayer(
     return output
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
+def _product(left: Tensor, right: Tensor, bfloat16: bool) -> Tensor:
     kernels = library.load()
     assert kernels is not None
     if left.size(1) != right.size(0):
@@ -154,7 +177,7 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
         (ctypes.c_int64 * 5)(matrix.data_ptr(), *matrix.shape, *matrix.stride())
         for matrix in (output, left, right)
     ]
-    kernels.matmul(*views, ctypes.c_int64(torch.get_num_threads()))
+    kernels.matmul(*views, ctypes.c_int64(torch.get_num_threads()), ctypes.c_int64(bfloat16))
     return output
 
 
@@ -162,12 +185,13 @@ class _Matmul(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
         ctx.save_for_backward(left, right)
-        return _product(left, right)
+        ctx.bfloat16 = _IN_BFLOAT16.get()
+        return _product(left, right, ctx.bfloat16)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         left, right = ctx.saved_tensors
-        product = _product if _is_ordinary(grad) else torch.mm
+        product: Any = partial(_product, bfloat16=ctx.bfloat16) if _is_ordinary(grad) else torch.mm
         return (
             product(grad, right.T) if ctx.needs_input_grad[0] else None,
             product(grad.T, left).T if ctx.needs_input_grad[1] else None,
