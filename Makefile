@@ -5,7 +5,7 @@ DEMO := build/demo
 # Installed the usual way, it would be imported by every `allennlp` command.
 PEER := .venv/peer
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench gpu-check
 
 setup: .venv/.ready
 
@@ -36,3 +36,9 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.run
+
+# It runs in the environment that is active, which has a CUDA build of torch. See docs/gpu.md.
+gpu-check:
+	$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU.')"
+	$(PYTHON) -m pytest -q -m cuda tests/test_cuda.py
+	$(PYTHON) -m benchmarks.gpu

@@ -18,16 +18,15 @@ from unittest import mock
 
 import torch
 
-from benchmarks.jobs import build_trainer, count_questions
+from benchmarks.jobs import PEER, build_trainer, count_questions
 from benchmarks.measure import seconds
-from qanet_plugin.locations import local_path
 
 _DATA = "$SQUAD_DIR/dev-v2.0.json"
 _FAST = {"model.precision": "bf16", "model.compile": True}
 _PLAIN = {"QANET_GRAPHS": "0"}
 # Each is a config, its overrides and its environment.
 CONTENDERS: dict[str, tuple[str, dict[str, Any], dict[str, str]]] = {
-    "allennlp-models qanet": ("peer/qanet", {"data_loader.batches_per_epoch": 24}, {}),
+    "allennlp-models qanet": (PEER, {"data_loader.batches_per_epoch": 12}, {}),
     "qanet, QANET_GRAPHS=0": ("qanet", {"data_loader.batches_per_epoch": 24}, _PLAIN),
     "qanet": ("qanet", {"data_loader.batches_per_epoch": 64}, {}),
     "qanet, bf16, compiled": ("qanet", _FAST | {"data_loader.batches_per_epoch": 64}, {}),
@@ -41,7 +40,7 @@ class Contender:
 
     def __init__(self, name: str, folder: str) -> None:
         config, overrides, self._environment = CONTENDERS[name]
-        self._trainer, _ = build_trainer(config, str(local_path(_DATA)), overrides, folder)
+        self._trainer, _ = build_trainer(config, _DATA, overrides, folder)
         self._sizes, self._epochs = count_questions(self._trainer), count()
         self.warm_up = sum(seconds(self._epoch) for _ in range(3))
 

@@ -3,17 +3,22 @@
 import json
 import statistics
 import tempfile
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from more_itertools import chunked
 
 from benchmarks.measure import CUDA_DEVICE, ROOT, peak_megabytes, seconds, seconds_since_launch
 
+PEER = "peer"  # In place of a config's name.
 PREDICT_BATCH = 64
 PEER_GROUP = 8
+SECONDS = 10  # The least that is timed in a round.
+SHARED_QUESTIONS = 512  # Every contender answers at least these.
 RANDOM_VECTORS = {"type": "embedding", "embedding_dim": 300, "trainable": False}
 
 
@@ -25,16 +30,18 @@ def build_trainer(
     from allennlp.common.util import prepare_environment
     from allennlp.data import DatasetReader
 
+    from qanet_plugin.locations import local_path
+
     settings: dict[str, Any] = {
-        "train_data_path": data,
+        "train_data_path": str(local_path(data)),
         "validation_data_path": None,
         "vocabulary": {},
         "model.text_field_embedder.token_embedders.tokens": RANDOM_VECTORS,
     }
-    if config.startswith("peer/"):
+    if config == PEER:
         import allennlp_models.rc  # noqa: F401
 
-        path, variables = ROOT / "benchmarks/peer.jsonnet", {"PEER": config.removeprefix("peer/")}
+        path, variables = ROOT / "benchmarks/peer.jsonnet", {}
     else:
         path, variables = ROOT / f"training_configs/{config}.jsonnet", {}
         settings["data_loader.batch_size"] = 32
@@ -75,43 +82,65 @@ def _predict(answer: Callable[[list[dict]], object], samples: str) -> dict[str, 
         json.loads(Path(samples, f"{n}.json").read_text()) for n in ("warm_up", "predict")
     )
     answer(warm_up)
-    ready = seconds_since_launch()
-    batches = [
-        lines[first : first + PREDICT_BATCH] for first in range(0, len(lines), PREDICT_BATCH)
-    ]
-    elapsed = seconds(lambda: [answer(batch) for batch in batches])
+    ready, elapsed, count = seconds_since_launch(), 0.0, 0
+    for batch in chunked(lines, PREDICT_BATCH):
+        elapsed, count = elapsed + seconds(partial(answer, batch)), count + len(batch)
+        if elapsed >= SECONDS and count >= SHARED_QUESTIONS:
+            break
     # A word is added, so that no text has been seen before.
-    alone = [{**line, "passage": f"{line['passage']} {n}"} for n, line in enumerate(lines[::16])]
+    alone = [{**own, "passage": f"{own['passage']} {n}"} for n, own in enumerate(lines[:400:32])]
     return {
-        "predict": len(lines) / elapsed,
+        "predict": count / elapsed,
         "latency_ms": 1000 * statistics.median(seconds(partial(answer, [line])) for line in alone),
         "ready_s": ready,
         "predict_memory_mb": peak_megabytes(),
     }
 
 
+def _typical_batches(loader: Any) -> list[dict[str, Any]]:
+    """Of all that a loader makes from its file, those in the middle of each sixth by length."""
+
+    def length(batch: dict[str, Any]) -> int:
+        ids = (
+            batch["inputs"].passages if "inputs" in batch else batch["passage"]["tokens"]["tokens"]
+        )
+        return ids.size(1)
+
+    batches = sorted(loader, key=length)
+    return [batches[int((sixth + 0.5) / 6 * len(batches))] for sixth in range(6)]
+
+
 def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> dict[str, float]:
-    """Whole epochs of the trainer on the sample, then the predictor from text to answers."""
+    """The trainer's steps on batches of a whole file, then the predictor from text to answers."""
     from allennlp.predictors import Predictor
 
-    data = Path(samples, "train.json")
     with tempfile.TemporaryDirectory() as folder:
-        trainer, reader = build_trainer(config, str(data), overrides, folder)
-        result = {
-            "start_up_s": seconds_since_launch(),
-            "first_step_s": seconds(partial(_first_step, trainer)),
-        }
+        trainer, reader = build_trainer(config, "$SQUAD_DIR/dev-v2.0.json", overrides, folder)
+        trainer.data_loader = _typical_batches(trainer.data_loader)
+        first_step, sizes = seconds(partial(_first_step, trainer)), count_questions(trainer)
         epochs: list[float] = []
-        while sum(epochs) < 3:
+        while sum(epochs) < SECONDS:
             epochs.append(seconds(partial(trainer._train_epoch, len(epochs))))
-    questions = sum(len(p["qas"]) for p in json.loads(data.read_text())["data"][0]["paragraphs"])
-    result |= {"train": questions * len(epochs) / sum(epochs), "train_memory_mb": peak_megabytes()}
     predictor = Predictor.by_name(trainer.model.default_predictor)(trainer.model, reader)
-    answer: Callable[[list[dict]], object] = predictor.predict_batch_json
-    if config.startswith("peer/"):
-        answer = partial(_in_sorted_groups, answer)
-    predicting = _predict(answer, samples)
-    return result | {name: predicting[name] for name in ("predict", "latency_ms")}
+
+    def answer(lines: list[dict]) -> object:
+        asked = [{name: line[name] for name in ("question", "passage")} for line in lines]
+        return predictor.predict_batch_json(asked)
+
+    predicting = _predict(partial(_in_sorted_groups, answer) if config == PEER else answer, samples)
+    return {
+        "train": sum(sizes) / sum(epochs),
+        **{name: predicting[name] for name in ("predict", "latency_ms")},
+        "first_step_s": first_step,
+    }
+
+
+def training_memory(config: str, samples: str) -> dict[str, float]:
+    """On a small file, so that the peak is the steps' and not the data's."""
+    with tempfile.TemporaryDirectory() as folder:
+        trainer, _ = build_trainer(config, str(Path(samples, "train.json")), {}, folder)
+        trainer._train_epoch(0)
+    return {"train_memory_mb": peak_megabytes()}
 
 
 def whole_file(data: str) -> dict[str, float]:
@@ -125,52 +154,38 @@ def whole_file(data: str) -> dict[str, float]:
     return result | {"loader": sum(sizes) / elapsed}
 
 
-def trained_archive(archive: str, samples: str, onnx: str | None = None) -> dict[str, float]:
+def trained_reader(name: str, samples: str, overrides: dict[str, Any]) -> dict[str, float]:
+    """A shipped or a Hugging Face reader, with its F1 on the questions that all have answered."""
     from qanet_plugin import Reader
+    from qanet_plugin.metrics.answer_scores import exact_and_f1
 
-    reader = Reader.load(archive, onnx=onnx, cuda_device=-1 if onnx else CUDA_DEVICE)
+    device = -1 if overrides.get("model.int8") else CUDA_DEVICE
+    reader, answered = Reader.load(name, overrides=overrides, cuda_device=device), []
 
-    def answer(lines: list[dict]) -> object:
-        return reader.answer_batch([(line["question"], line["passage"]) for line in lines])
+    def answer(lines: list[dict]) -> None:
+        found = reader.answer_batch([(line["question"], line["passage"]) for line in lines])
+        answered.append(list(zip(found, lines, strict=True)))
 
-    return _predict(answer, samples) | {"size_mb": Path(onnx or archive).stat().st_size / 2**20}
+    result = _predict(answer, samples)
+    shared = [pair for batch in answered[1:] for pair in batch][:SHARED_QUESTIONS]
+    scores = (exact_and_f1(found.answer, line["gold"])[1] for found, line in shared)
+    return result | {"f1": 100 * statistics.mean(scores)}
 
 
-def download(name: str) -> dict[str, float]:
+def packed_size(name: str) -> dict[str, float]:
+    """An archive's, or a Hugging Face reader's with 8-bit matrices, compressed likewise."""
     from transformers import AutoModelForQuestionAnswering
 
-    return {"parameters": AutoModelForQuestionAnswering.from_pretrained(name).num_parameters()}
+    from qanet_plugin.archives import SHIPPED
 
-
-def transformer(name: str, samples: str) -> dict[str, float]:
-    """A Hugging Face reader, with windows for long passages and the cheapest possible decoding."""
-    from transformers import AutoModelForQuestionAnswering, AutoTokenizer
-
-    device = "cuda" if CUDA_DEVICE >= 0 else "cpu"
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    model = (
-        AutoModelForQuestionAnswering.from_pretrained(name, dtype=torch.float32).to(device).eval()
-    )
-
-    @torch.inference_mode()
-    def answer(lines: list[dict]) -> object:
-        inputs = tokenizer(
-            [line["question"] for line in lines],
-            [line["passage"] for line in lines],
-            padding=True,
-            truncation="only_second",
-            max_length=384,
-            stride=128,
-            return_overflowing_tokens=True,
-            return_tensors="pt",
-        ).to(device)
-        output = model(inputs["input_ids"], attention_mask=inputs["attention_mask"])
-        starts, ends = output.start_logits.argmax(1), output.end_logits.argmax(1)
-        spans = zip(inputs["input_ids"], starts, ends, strict=True)
-        return [tokenizer.decode(ids[start : end + 1]) for ids, start, end in spans]
-
-    size = sum(parameter.nbytes for parameter in model.parameters()) / 2**20
-    return _predict(partial(_in_sorted_groups, answer), samples) | {"size_mb": size}
+    if (archive := SHIPPED.get(name, Path(name))).is_file():
+        return {"size_mib": archive.stat().st_size / 2**20}
+    size = 0
+    for weight in AutoModelForQuestionAnswering.from_pretrained(name).state_dict().values():
+        if weight.dim() == 2:
+            weight = (127 * weight / weight.abs().amax(1, keepdim=True)).round().to(torch.int8)
+        size += len(zlib.compress(weight.numpy().tobytes()))
+    return {"size_mib": size / 2**20}
 
 
 def matrix_rate() -> dict[str, float]:

@@ -1,4 +1,4 @@
-// allennlp-models' QANet or BiDAF, at the sizes of our qanet and bidaf_char configs.
+// allennlp-models' QANet, at the sizes of our qanet config.
 local common = import '../training_configs/common.libsonnet';
 local d = common.qanet.hidden_size;
 local characters = common.experiment.characters;
@@ -33,7 +33,6 @@ local blocks(ours) = {
   layer_dropout_undecayed_prob: 0.1,
   attention_dropout_prob: 0,
 };
-local lstm(input_size) = { type: 'lstm', bidirectional: true, input_size: input_size, hidden_size: d };
 local trilinear(width) = { type: 'linear', tensor_1_dim: width, tensor_2_dim: width, combination: 'x,y,x*y' };
 
 {
@@ -46,21 +45,15 @@ local trilinear(width) = { type: 'linear', tensor_1_dim: width, tensor_2_dim: wi
     },
   },
   data_loader: { batch_sampler: { type: 'bucket', batch_size: 32, sorting_keys: ['passage'] } },
-  model: { type: std.extVar('PEER'), text_field_embedder: embedder, num_highway_layers: 2 } + {
-    qanet: {
-      phrase_layer: blocks(common.qanet.model.embedding_encoder),
-      matrix_attention_layer: trilinear(d),
-      modeling_layer: blocks(common.qanet.model.model_encoder),
-      dropout_prob: common.qanet.model.dropout,
-    },
-    bidaf: {
-      phrase_layer: lstm(300 + characters.num_filters),
-      matrix_attention: trilinear(2 * d),
-      modeling_layer: lstm(8 * d) { num_layers: 2, dropout: common.bidaf.model.dropout },
-      span_end_encoder: lstm(14 * d),
-      dropout: common.bidaf.model.dropout,
-    },
-  }[std.extVar('PEER')],
+  model: {
+    type: 'qanet',
+    text_field_embedder: embedder,
+    num_highway_layers: 2,
+    phrase_layer: blocks(common.qanet.model.embedding_encoder),
+    matrix_attention_layer: trilinear(d),
+    modeling_layer: blocks(common.qanet.model.model_encoder),
+    dropout_prob: common.qanet.model.dropout,
+  },
   trainer: {
     grad_norm: 5.0,
     optimizer: common.experiment.trainer.optimizer { type: 'adam' },

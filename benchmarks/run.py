@@ -18,27 +18,25 @@ from allennlp.common import Params
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks.jobs import PEER
 from benchmarks.measure import CUDA_DEVICE, ROOT, JobFailed, run_job
 from benchmarks.samples import write_samples
-from qanet_plugin import InputError, Reader
-from qanet_plugin.archives import SHIPPED
+from qanet_plugin import InputError
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.tokens import tokenize
-from qanet_plugin.metrics.answer_scores import exact_and_f1
-from qanet_plugin.tools import onnx
 
 Job = Callable[[], dict[str, float]]
 Rounds = dict[str, list[dict[str, float]]]
 
-TRANSFORMERS = ("deepset/tinyroberta-squad2", "distilbert/distilbert-base-cased-distilled-squad")
-PEER_QANET, PEER_BIDAF = "allennlp-models qanet", "allennlp-models bidaf"
+TRANSFORMER = "deepset/tinyroberta-squad2"
+PEER_QANET = "allennlp-models qanet"
+BF16, INT8 = {"model.precision": "bf16"}, {"model.int8": True}
 # Each is (ours, the other, the figure).
 RATIOS = {
     "train": ("qanet", PEER_QANET, "train"),
     "predict": ("qanet", PEER_QANET, "predict"),
-    "train_memory": ("qanet", PEER_QANET, "train_memory_mb"),
-    "bidaf_train": ("bidaf_char", PEER_BIDAF, "train"),
-    "bidaf_predict": ("bidaf_char", PEER_BIDAF, "predict"),
+    "bf16_train": ("qanet, bf16", "qanet", "train"),
+    "bf16_predict": ("qanet, bf16", "qanet", "predict"),
     "qanet_over_bidaf_train": ("qanet", "bidaf_char", "train"),
     "qanet_over_bidaf_predict": ("qanet", "bidaf_char", "predict"),
 }
@@ -54,10 +52,8 @@ def _alternate(jobs: dict[str, Job], rounds: int) -> Rounds:
     results: Rounds = {name: [] for name in jobs}
     for number in range(1, rounds + 1):
         for name, job in jobs.items():
-            # The last round is for the headline pair alone, to keep the whole run short.
-            if number < max(rounds, 2) or name in ("qanet", PEER_QANET):
-                print(f"{time.strftime('%X')} round {number}: {name}", file=sys.stderr)
-                results[name].append(job())
+            print(f"{time.strftime('%X')} round {number}: {name}", file=sys.stderr)
+            results[name].append(job())
     return results
 
 
@@ -66,63 +62,43 @@ def _training_jobs(folder: Path, variants: bool) -> dict[str, Job]:
         arguments = {"config": config, "samples": str(folder), "overrides": overrides or {}}
         return partial(run_job, "jobs", "train_and_predict", environment, **arguments)
 
+    ours = {"qanet, bf16": job("qanet", BF16), "qanet": job("qanet")}
     if variants:
-        return {
-            "qanet": job("qanet"),
+        return ours | {
             "qanet, plain PyTorch": job("qanet", QANET_KERNELS="0"),
-            "qanet, bf16": job("qanet", {"model.precision": "bf16"}),
             "qanet, compiled": job("qanet", {"model.compile": True}),
             "qanet_small": job("qanet_small"),
         }
-    peer = peer_environment(folder)
-    return {
-        "qanet": job("qanet"),
-        PEER_QANET: job("peer/qanet", None, **peer),
+    return ours | {
+        PEER_QANET: job(PEER, None, **peer_environment(folder)),
         "bidaf_char": job("bidaf_char"),
-        PEER_BIDAF: job("peer/bidaf", None, **peer),
+        "machine": partial(run_job, "jobs", "matrix_rate", {}),
     }
 
 
-def _dev_f1(archive: Path, graph: Path | None) -> float:
-    examples = read_examples("$SQUAD_DIR/dev-v2.0.json")
-    found = Reader.load(archive, onnx=graph).answer_batch(
-        (e.question, e.contexts) for e in examples
-    )
-    pairs = zip(found, examples, strict=True)
-    return 100 * statistics.mean(exact_and_f1(p.answer, e.gold_texts)[1] for p, e in pairs)
-
-
-def _reading_jobs(folder: Path, archive: Path, report: dict[str, Any]) -> dict[str, Job]:
+def _reading_jobs(folder: Path, archive: str, skipped: list[str]) -> dict[str, Job]:
     jobs: dict[str, Job] = {}
-    ours = partial(
-        run_job, "jobs", "trained_archive", {}, archive=str(archive), samples=str(folder)
-    )
-    if archive.exists():
-        jobs["qanet_small"], report["dev_f1"] = ours, {"qanet_small": _dev_f1(archive, None)}
-        for name, int8 in (("qanet_small, ONNX", False), ("qanet_small, ONNX int8", True)):
-            graph = folder / f"{int8}.onnx"
-            onnx.export(archive, graph, int8=int8)
-            report["dev_f1"][name] = _dev_f1(archive, graph)
-            if report["dev_f1"]["qanet_small"] - report["dev_f1"][name] < 0.3:
-                jobs[name] = partial(ours, onnx=str(graph))
-            else:
-                report["skipped"].append(f"{name}: it costs 0.3 F1 or more")
-    else:
-        report["skipped"].append(
-            f"qanet_small and ONNX: no archive at {archive}; set SMALL_ARCHIVE"
-        )
-    for name in TRANSFORMERS:
-        job = partial(run_job, "jobs", "transformer", {}, name=name, samples=str(folder))
+    for name, settings in (
+        (archive, {"fp32": {}}),
+        ("qanet-distilled", {"fp32": {}, "bf16": BF16}),
+        (TRANSFORMER, {"bf16": BF16, "int8": INT8}),
+    ):
         try:
-            run_job("jobs", "download", {}, name=name)
+            size = run_job("jobs", "packed_size", {}, name=name)
         except JobFailed as error:
-            report["skipped"].append(f"{name}: {str(error).splitlines()[-1][:200]}")
-        else:
-            return jobs | {name: job}
+            skipped.append(f"{name}: {str(error).splitlines()[-1][:200]}")
+            continue
+        for setting, overrides in settings.items():
+            arguments = {"name": name, "samples": str(folder), "overrides": overrides}
+            jobs[f"{name}, {setting}"] = partial(_reading, size, arguments)
     return jobs
 
 
-def _training_gflop_per_question(folder: Path) -> float:
+def _reading(size: dict[str, float], arguments: dict[str, Any]) -> dict[str, float]:
+    return run_job("jobs", "trained_reader", {}, **arguments) | size
+
+
+def _training_gflop_per_question() -> float:
     """Only the encoders' matrix products, on real tokens, less what stochastic depth skips."""
     model = Params.from_file(ROOT / "training_configs/qanet.jsonnet").params["model"]
 
@@ -138,7 +114,7 @@ def _training_gflop_per_question(folder: Path) -> float:
             forward(model["embedding_encoder"], example.question)
             + forward(model["embedding_encoder"], example.contexts[0])
             + forward(model["model_encoder"], example.contexts[0]) * model["num_passes"]
-            for example in read_examples(folder / "train.json")
+            for example in read_examples("$SQUAD_DIR/dev-v2.0.json")
         )
     )
 
@@ -158,30 +134,31 @@ def _measure(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     write_samples(folder)
     device = torch.cuda.get_device_name() if CUDA_DEVICE >= 0 else platform.machine()
     machine = {"device": device, "threads": torch.get_num_threads(), "torch": torch.__version__}
-    report: dict[str, Any] = {
-        "machine": machine | run_job("jobs", "matrix_rate", {}),
-        "skipped": [],
-    }
+    report: dict[str, Any] = {"machine": machine, "skipped": []}
     training = _alternate(_training_jobs(folder, args.variants), args.rounds)
+    rates = training.pop("machine", [])
     report["tables"] = {"Training and predicting": _summary(training)}
     if args.variants:
         return report
 
-    spreads = {
-        name: _spread(
-            [a[key] / b[key] for a, b in zip(training[ours], training[other], strict=False)]
-        )
+    ratios = {
+        name: [a[key] / b[key] for a, b in zip(training[ours], training[other], strict=True)]
         for name, (ours, other, key) in RATIOS.items()
     }
-    report["ratios"] = {name: spread["median"] for name, spread in spreads.items()}
-    report["tables"]["Ratios"] = {name: {"ratio": spread} for name, spread in spreads.items()}
-    rate = statistics.median(r["train"] for r in training["qanet"]) * _training_gflop_per_question(
-        folder
-    )
-    report["matrix_share"] = {"gflops": rate, "of_best": rate / report["machine"]["best_gflops"]}
+    memory = partial(run_job, "jobs", "training_memory", samples=str(folder))
+    ours, theirs = memory({}, config="qanet"), memory(peer_environment(folder), config=PEER)
+    ratios["train_memory"] = [ours["train_memory_mb"] / theirs["train_memory_mb"]]
+    work, pairs = _training_gflop_per_question(), zip(training["qanet"], rates, strict=True)
+    ratios["matrix_share"] = [own["train"] * work / rate["best_gflops"] for own, rate in pairs]
+    report["ratios"] = {name: statistics.median(own) for name, own in ratios.items()}
+    report["tables"] |= {
+        "Memory": _summary({"qanet": [ours], PEER_QANET: [theirs]}),
+        "Large matrices": _summary({"float32": rates}),
+        "Ratios": {name: {"ratio": _spread(own)} for name, own in ratios.items()},
+    }
 
-    reading = _alternate(_reading_jobs(folder, args.archive.resolve(), report), args.rounds)
-    report["tables"]["Trained readers"] = _summary(reading)
+    reading = _reading_jobs(folder, args.archive, report["skipped"])
+    report["tables"]["Trained readers"] = _summary(_alternate(reading, min(2, args.rounds)))
     cache = {"QANET_CACHE": str(folder / "cache")}
     whole = partial(run_job, "jobs", "whole_file", cache, data="$SQUAD_DIR/train-v2.0.json")
     loading = _alternate({"cold cache": whole, "warm cache": whole}, 1)
@@ -202,9 +179,7 @@ def _print(report: dict[str, Any]) -> None:
                 table.add_row(name, *map(cell, figures.values()))
             console.print(table)
     print("train, predict and loader are questions a second: median (lowest to highest).")
-    for key in ("machine", "matrix_share", "dev_f1"):
-        if key in report:
-            print(f"{key}: {json.dumps(report[key])}")
+    print(json.dumps(report["machine"]))
     for reason in report["skipped"]:
         print(f"Skipped {reason}")
 
@@ -212,9 +187,7 @@ def _print(report: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--archive", type=Path, default=os.environ.get("SMALL_ARCHIVE", SHIPPED["qanet-small"])
-    )
+    parser.add_argument("--archive", default=os.environ.get("SMALL_ARCHIVE", "qanet-small"))
     parser.add_argument("--variants", action="store_true", help="compare our own settings instead")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -11,7 +11,7 @@ from qanet_reader.text.examples import Example
 
 BATCH_SIZE = 32
 TRAIN_BATCHES = 6
-PREDICT_QUESTIONS = 192
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def write_squad(path: Path, examples: Sequence[Example]) -> None:
@@ -31,10 +31,9 @@ def write_squad(path: Path, examples: Sequence[Example]) -> None:
 
 
 def write_samples(folder: Path) -> None:
-    """train.json, and the predictors' inputs: warm_up.json and predict.json."""
+    """train.json, for memory, and the predictors' inputs: warm_up.json and predict.json."""
     chooser = random.Random(0)
-    # One batch from the middle of each sixth of the file by length: the batches, with as little
-    # padding, that length bucketing makes from the whole file.
+    # One batch from the middle of each sixth of the file by length.
     train = sorted(
         read_examples("$SQUAD_DIR/train-v2.0.json"), key=lambda e: len(e.contexts[0].split())
     )
@@ -45,10 +44,11 @@ def write_samples(folder: Path) -> None:
         chosen += chooser.sample(near, min(BATCH_SIZE, len(near)))
     write_squad(folder / "train.json", chosen)
 
-    # Whole paragraphs, with their questions next to each other as in the file.
+    # Whole paragraphs, in an order in which any stretch has the file's mixture of lengths.
     dev = read_examples("$SQUAD_DIR/dev-v2.0.json")
-    order = {text: chooser.random() for text in dict.fromkeys(e.contexts[0] for e in dev)}
+    by_length = sorted(dict.fromkeys(example.contexts[0] for example in dev), key=len)
+    order = {text: (0.5 + rank * _GOLDEN) % 1 for rank, text in enumerate(by_length)}
     dev.sort(key=lambda example: order[example.contexts[0]])
-    lines = [{"question": e.question, "passage": e.contexts[0]} for e in dev]
-    (folder / "predict.json").write_text(json.dumps(lines[:PREDICT_QUESTIONS]))
+    lines = [{"question": e.question, "passage": e.contexts[0], "gold": e.gold_texts} for e in dev]
+    (folder / "predict.json").write_text(json.dumps(lines[:-8]))
     (folder / "warm_up.json").write_text(json.dumps(lines[-8:]))
