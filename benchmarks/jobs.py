@@ -41,11 +41,11 @@ def build_trainer(
     if config == PEER:
         import allennlp_models.rc  # noqa: F401
 
-        path, variables = ROOT / "benchmarks/peer.jsonnet", {}
+        path = ROOT / "benchmarks/peer.jsonnet"
     else:
-        path, variables = ROOT / f"training_configs/{config}.jsonnet", {}
+        path = ROOT / f"training_configs/{config}.jsonnet"
         settings["data_loader.batch_size"] = 32
-    params = Params.from_file(path, settings | overrides, variables)
+    params = Params.from_file(path, settings | overrides)
     params.pop("evaluation", None)
     prepare_environment(params)
     reader = params.get("validation_dataset_reader", params["dataset_reader"]).duplicate()
@@ -114,6 +114,9 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
     """The trainer's steps on batches of a whole file, then the predictor from text to answers."""
     from allennlp.predictors import Predictor
 
+    from qanet_plugin.training.machine import keep_freed_memory
+
+    keep_freed_memory()  # The peer gains from it too, though its trainer would not ask for it.
     with tempfile.TemporaryDirectory() as folder:
         trainer, reader = build_trainer(config, "$SQUAD_DIR/dev-v2.0.json", overrides, folder)
         trainer.data_loader = _typical_batches(trainer.data_loader)

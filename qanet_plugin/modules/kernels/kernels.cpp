@@ -36,10 +36,12 @@ struct Convolution {
     const Matrix mixed = scratch(x.rows, x.columns);
     depthwise.forward(x, mixed);
     pointwise.forward(mixed, y);
-    relu(y);
-    clear(saved);
-    each_vector(y, [=](Int r, Int c) {
-      *word(saved, r, c) = (Vec)((Bits)*word(saved, r, c) | ((Bits)(*y.vec(r, c) > 0) & bit(c)));
+    Bits signs{};
+    each_vector(y, [=, &signs](Int r, Int c) {
+      const Vec value = *y.vec(r, c);
+      signs = (bit(c) == 1 ? Bits{} : signs) | ((Bits)(value > 0) & bit(c));
+      *word(saved, r, c) = (Vec)signs;
+      *y.vec(r, c) = value < 0 ? Vec{} : value;
     });
   }
   void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {

@@ -119,22 +119,33 @@ struct Depthwise {
   }
   // A direction of -1 mirrors the filter, which gives the input's gradient.
   void forward(const Matrix x, const Matrix y, Int direction = 1) const {
-    const Int half = filter.rows / 2;
-    each_vector(y, [=, filter = filter](Int r, Int c) {
-      Vec total{};
-      for (Int at = std::max(Int{0}, r - half); at < std::min(x.rows, r + half + 1); at++)
-        total += *x.vec(at, c) * *filter.vec(half + (at - r) * direction, c);
-      *y.vec(r, c) = total;
-    });
+    const Matrix taps = filter;
+    const Int half = taps.rows / 2;
+    for (Int r = 0; r < y.rows; r++) {
+      const Int first = std::max(Int{0}, r - half), stop = std::min(x.rows, r + half + 1);
+      const auto mix = [=](Int c, auto vectors) {
+        Vec total[vectors] = {};
+        for (Int at = first; at < stop; at++)
+          for (int i = 0; i < vectors; i++)
+            total[i] += *x.vec(at, c + i * LANES) * *taps.vec(half + (at - r) * direction, c + i * LANES);
+        for (int i = 0; i < vectors; i++) *y.vec(r, c + i * LANES) = total[i];
+      };
+      in_blocks(y.columns, mix);
+    }
   }
   void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
     forward(dy, dx, -1);
-    each_vector(filter, [=, *this](Int tap, Int c) {
+    const Matrix grad = weight.grad;
+    for (Int tap = 0; tap < filter.rows; tap++) {
       const Int shift = tap - filter.rows / 2;
-      Vec total{};
-      for (Int r = std::max(Int{0}, -shift); r < std::min(x.rows, x.rows - shift); r++)
-        total += *dy.vec(r, c) * *x.vec(r + shift, c);
-      for (Int lane = 0; lane < LANES; lane++) weight.grad(c + lane, tap) += total[lane];
-    });
+      in_blocks(x.columns, [=](Int c, auto vectors) {
+        Vec total[vectors] = {};
+        for (Int r = std::max(Int{0}, -shift); r < std::min(x.rows, x.rows - shift); r++)
+          for (int i = 0; i < vectors; i++)
+            total[i] += *dy.vec(r, c + i * LANES) * *x.vec(r + shift, c + i * LANES);
+        for (Int lane = 0; lane < vectors * LANES; lane++)
+          grad(c + lane, tap) += total[lane / LANES][lane % LANES];
+      });
+    }
   }
 };

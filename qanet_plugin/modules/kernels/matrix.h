@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 #include <vector>
 #ifdef __AVX512F__
 #include <immintrin.h>
@@ -58,6 +59,17 @@ template <class Body>
 inline void each_vector(const Matrix matrix, Body body) {
   for (Int row = 0; row < matrix.rows; row++)
     for (Int column = 0; column < matrix.columns; column += LANES) body(row, column);
+}
+
+// Calls body(column, vectors) across a row, with a constant count, so that sums stay in registers.
+template <class Body>
+inline void in_blocks(Int columns, Body body) {
+  Int column = 0;
+  for (; column + 8 * LANES <= columns; column += 8 * LANES)
+    body(column, std::integral_constant<int, 8>{});
+  for (; column + 3 * LANES <= columns; column += 3 * LANES)
+    body(column, std::integral_constant<int, 3>{});
+  for (; column < columns; column += LANES) body(column, std::integral_constant<int, 1>{});
 }
 
 inline void clear(const Matrix matrix) {
