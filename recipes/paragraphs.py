@@ -5,16 +5,14 @@ python -m recipes.paragraphs prose/news.txt.gz manuals/usr/share/doc/sqlite3 > p
 
 import argparse
 import random
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from bs4 import BeautifulSoup, SoupStrainer
 
 from qanet_plugin.data.formats.text import read_text
+from recipes.sources import HELD_OUT
 
-# The fields that are kept for measuring.
-_HELD_OUT = re.compile(r"sleep|insomnia|apnea|narcolep|circadian|coronavir|covid|sars|\bmers", re.I)
 _PAGES = 120  # From each manual.
 
 
@@ -36,7 +34,7 @@ def main() -> None:
     chooser = random.Random(0)
     for source in args.sources:
         found = set(paragraphs(source, chooser))
-        fit = sorted(p for p in found if 20 <= len(p.split()) <= 120 and not _HELD_OUT.search(p))
+        fit = sorted(p for p in found if 20 <= len(p.split()) <= 120 and not HELD_OUT.search(p))
         print(*chooser.sample(fit, min(args.each, len(fit))), sep="\n")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,6 +14,8 @@ from qanet_reader.text.examples import Example
 
 OTHER_SETS = ("nq-qed", "nq-open", "tydi", "mlqa", "fairytaleqa", "tweetqa", "cpgqa", "qamr")
 _QAMR = 4000  # Its labels are noisy, and it has only 457 sentences.
+# The fields that are kept for measuring.
+HELD_OUT = re.compile(r"sleep|insomnia|apnea|narcolep|circadian|coronavir|covid|sars|\bmers", re.I)
 
 
 def labelled(location: str | Path, prefix: str) -> list[Example]:

@@ -18,6 +18,11 @@ _ASKING = re.compile(r"\b(how (many|much|long|old)|wh(at|ich|o|om|ose|en|ere|y)|
 _HELPING = re.compile(r"\b(did|does|do|is|was|are|were|has|have|had|can)\b ?")
 
 
+def asking_words(question: str) -> str:
+    found = _ASKING.search(question)
+    return found[0].lower() if found else ""
+
+
 def _answer(example: Example) -> tuple[str, int]:
     text, start = (example.answers or ())[0]
     return text, start or 0
@@ -43,8 +48,8 @@ def with_distraction(examples: list[Example], chooser: random.Random) -> Iterato
     """A sentence is added that answers the question's twin, with another question's answer."""
 
     def kind(example: Example) -> tuple[object, bool, bool]:
-        asking, text = _ASKING.search(example.question), _answer(example)[0]
-        return asking and asking[0].lower(), text[0].isupper(), text[0].isdigit()
+        text = _answer(example)[0]
+        return asking_words(example.question), text[0].isupper(), text[0].isdigit()
 
     answers = defaultdict(list)
     for example in examples:
@@ -54,7 +59,7 @@ def with_distraction(examples: list[Example], chooser: random.Random) -> Iterato
         (text, start), context = _answer(example), example.contexts[0]
         false = chooser.choice(answers[kind(example)])
         added = _altered_sentence(twin, false) if chooser.random() < 0.4 else None
-        if not (added := added or _statement(twin.example.question, false)) or text in added:
+        if not (added := added or statement(twin.example.question, false)) or text in added:
             continue
         edges = [at for at, _ in sentences(context) if not start < at < start + len(text)]
         if (at := chooser.choice([*edges, *[len(context)] * 2])) == len(context):
@@ -65,7 +70,7 @@ def with_distraction(examples: list[Example], chooser: random.Random) -> Iterato
         yield Example(example.id, example.question, (context,), (moved,))
 
 
-def _statement(question: str, answer: str) -> str | None:
+def statement(question: str, answer: str) -> str | None:
     if not (asking := _ASKING.search(question := question.strip(" ?"))):
         return None
     before, after = question[: asking.start()], question[asking.end() :]

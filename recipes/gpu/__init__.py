@@ -1,0 +1,1 @@
+"""A larger student, taught on a GPU. docs/gpu.md describes it."""
