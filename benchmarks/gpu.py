@@ -23,15 +23,16 @@ from benchmarks.measure import seconds
 
 _DATA = "$SQUAD_DIR/dev-v2.0.json"
 _FAST = {"model.precision": "bf16", "model.compile": True}
-_PLAIN = {"QANET_GRAPHS": "0"}
+_PLAIN, _GRAPHS = {"QANET_GRAPHS": "0"}, {"QANET_GRAPHS": "1"}
+_SHORT, _LONG = ({"data_loader.batches_per_epoch": count} for count in (24, 64))
 # Each is a config, its overrides and its environment.
 CONTENDERS: dict[str, tuple[str, dict[str, Any], dict[str, str]]] = {
-    "allennlp-models qanet": (PEER, {"data_loader.batches_per_epoch": 12}, {}),
-    "qanet, QANET_GRAPHS=0": ("qanet", {"data_loader.batches_per_epoch": 24}, _PLAIN),
-    "qanet": ("qanet", {"data_loader.batches_per_epoch": 64}, {}),
-    "qanet, bf16, compiled": ("qanet", _FAST | {"data_loader.batches_per_epoch": 64}, {}),
-    "qanet_large_batch": ("qanet_large_batch", {"data_loader.batch_size": 256}, {}),
-    "bidaf_char": ("bidaf_char", {"data_loader.batches_per_epoch": 64}, {}),
+    "allennlp-models qanet": (PEER, _SHORT, _PLAIN),
+    "qanet": ("qanet", _SHORT, _PLAIN),
+    "qanet, graphs": ("qanet", _LONG, _GRAPHS),
+    "qanet, graphs, bf16, compiled": ("qanet", _FAST | _LONG, _GRAPHS),
+    "qanet_large_batch, graphs": ("qanet_large_batch", {"data_loader.batch_size": 256}, _GRAPHS),
+    "bidaf_char, graphs": ("bidaf_char", _LONG, _GRAPHS),
 }
 
 

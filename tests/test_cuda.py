@@ -103,7 +103,9 @@ def test_a_graphs_dropout_follows_the_seed(tmp_path):
     assert losses[0] == losses[2] != losses[1]
 
 
-def test_a_recovered_run_ends_where_a_whole_one_does(tmp_path):
+@pytest.mark.parametrize("graphs", ["0", "1"])
+def test_a_recovered_run_ends_where_a_whole_one_does(graphs, tmp_path, monkeypatch):
+    monkeypatch.setenv("QANET_GRAPHS", graphs)
     settings = {"trainer__cuda_device": 0, "trainer__num_epochs": 2}
     settings["trainer__checkpointer__keep_most_recent_by_count"] = 3
     train("bidaf_char", tmp_path, **settings)

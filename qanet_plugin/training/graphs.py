@@ -94,7 +94,7 @@ def _tensors(arguments: tuple[Any, ...]) -> list[Tensor]:
 
 def has_graphs(device: torch.device) -> bool:
     is_nvidia = device.type == "cuda" and torch.version.cuda is not None
-    return is_nvidia and os.environ.get("QANET_GRAPHS") != "0"
+    return is_nvidia and os.environ.get("QANET_GRAPHS") == "1"
 
 
 def is_recordable(model: nn.Module) -> bool:
