@@ -101,13 +101,20 @@ class SublayerStack(Seq2SeqEncoder):
             flat.index_select(0, places),
             signal.index_select(0, places % inputs.size(1)),
             lambda sublayer, x: sublayer.forward_packed(x, bounds),
+            Tensor.add_,  # No kernel keeps its output, and nothing else sees it.
         )
         return torch.zeros_like(flat).index_copy_(0, places, packed).view_as(inputs)
 
-    def _stack(self, x: Tensor, signal: Tensor, apply: Callable[..., Tensor]) -> Tensor:
+    def _stack(
+        self,
+        x: Tensor,
+        signal: Tensor,
+        apply: Callable[..., Tensor],
+        add: Callable[[Tensor, Tensor], Tensor] = Tensor.add,
+    ) -> Tensor:
         for index, survives in enumerate(self._survivors(x.device)):
             if index % self._signal_period == 0:
-                x = x + signal
+                x = add(x, signal)
             if isinstance(survives, Tensor):
                 x = apply(self.sublayers[index], x, survives)
             elif survives:

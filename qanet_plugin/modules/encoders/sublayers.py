@@ -133,7 +133,7 @@ class SelfAttention(Sublayer):
                 "Change one of them."
             )
         kind = Kind.CAUSAL_ATTENTION if causal else Kind.SELF_ATTENTION
-        super().__init__(width, dropout, Layout(kind, num_heads, 4 * width))
+        super().__init__(width, dropout, Layout(kind, num_heads, 3 * width))
         self.causal = causal
         self.project = nn.Linear(width, 3 * width)
         self.combine = nn.Linear(width, width)

@@ -89,7 +89,8 @@ struct Head {
     }
   }
 
-  void backward(const Matrix dout, const Head grad) const {
+  // It also gives `out` again, which is cheaper than keeping it.
+  void backward(const Matrix dout, const Head grad, const Matrix out) const {
     // These products read whole vectors of `query` and `dout`. Surplus columns are thrown away.
     Scratch outer;
     const Matrix dkey = outer(key.rows, whole_vectors(key.columns)),
@@ -108,8 +109,11 @@ struct Head {
         for (Int r = 0; r < p.rows; r++)
           *dscores.vec(r, c) = *p.vec(r, c) * (*dscores.vec(r, c) - mean) * factor;
       }
-      multiply(dvalue, p.columns_from(0, count), dout.rows_from(first, count), first > 0);
-      multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count), first > 0);
+      multiply(dvalue, p.columns_from(0, count), dout.rows_from(first, count),
+               first ? dvalue : Matrix{});
+      multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count),
+               first ? dkey : Matrix{});
+      gather(value, p, out.rows_from(first, count));
       gather(key, dscores, grad.query.rows_from(first, count));
     }
     copy(grad.key, dkey.columns_from(0, key.columns));

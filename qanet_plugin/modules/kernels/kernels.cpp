@@ -56,7 +56,7 @@ struct Convolution {
   }
 };
 
-// `size` is the number of heads. Saves queries, keys, values and the heads' outputs.
+// `size` is the number of heads. Saves queries, keys and values.
 template <bool CAUSAL>
 struct SelfAttention {
   const Linear project, combine;
@@ -66,27 +66,24 @@ struct SelfAttention {
       : project(from, scratch, width, 3 * width), combine(from, scratch, width, width),
         heads(size), head_size(width / size) {}
 
-  static Matrix projected(const Matrix saved) {
-    return Matrix::dense(saved.data, saved.rows, saved.columns / 4 * 3);
-  }
-  static Matrix attended(const Matrix saved) {
-    return Matrix::dense(&saved(0, 0) + saved.rows * saved.columns / 4 * 3, saved.rows,
-                         saved.columns / 4);
-  }
   void forward(const Matrix x, const Matrix saved, const Matrix y) const {
-    project.forward(x, projected(saved));
+    Scratch scratch;
+    const Matrix attended = scratch(x.rows, x.columns);
+    project.forward(x, saved);
     for (Int h = 0; h < heads; h++)
-      Head(projected(saved), h, head_size, CAUSAL)
-          .forward(attended(saved).columns_from(h * head_size, head_size));
-    combine.forward(attended(saved), y);
+      Head(saved, h, head_size, CAUSAL).forward(attended.columns_from(h * head_size, head_size));
+    combine.forward(attended, y);
   }
   void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
     Scratch scratch;
-    const Matrix dattended = scratch(x.rows, x.columns), dprojected = scratch(x.rows, 3 * x.columns);
-    combine.backward(attended(saved), dy, dattended);
+    const Matrix attended = scratch(x.rows, x.columns), dattended = scratch(x.rows, x.columns),
+                 dprojected = scratch(x.rows, 3 * x.columns);
+    combine.to_input(dy, dattended);
     for (Int h = 0; h < heads; h++)
-      Head(projected(saved), h, head_size, CAUSAL)
-          .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size));
+      Head(saved, h, head_size, CAUSAL)
+          .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size),
+                    attended.columns_from(h * head_size, head_size));
+    combine.to_parameters(attended, dy);
     project.backward(x, dprojected, dx);
   }
 };
@@ -189,7 +186,7 @@ extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, Int 
       for (Int k = 0; k < a->columns; k += DEPTH) {
         const Int depth = std::min(DEPTH, a->columns - k);
         copy(panel, b->rows_from(k, depth).columns_from(column, columns));
-        multiply(total, a->rows_from(row, rows).columns_from(k, depth), panel, true);
+        multiply(total, a->rows_from(row, rows).columns_from(k, depth), panel, total);
       }
       copy(out->rows_from(row, rows).columns_from(column, columns), total.columns_from(0, columns));
     }

@@ -98,13 +98,16 @@ struct Linear {
     if (!from.grads) copy(transposed, weight.value.t());
   }
   void forward(const Matrix x, const Matrix y) const {
-    each_vector(y, [y, b = bias.value](Int r, Int c) { *y.vec(r, c) = *b.vec(0, c); });
-    multiply(y, x, transposed, true);
+    multiply(y, x, transposed, {bias.value.data, y.rows, y.columns, 0, 1});
   }
-  void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
+  void to_parameters(const Matrix x, const Matrix dy) const {
     each_vector(dy, [dy, db = bias.grad](Int r, Int c) { *db.vec(0, c) += *dy.vec(r, c); });
-    multiply(weight.grad, dy.t(), x, true);
-    multiply(dx, dy, weight.value);
+    multiply(weight.grad, dy.t(), x, weight.grad);
+  }
+  void to_input(const Matrix dy, const Matrix dx) const { multiply(dx, dy, weight.value); }
+  void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
+    to_parameters(x, dy);
+    to_input(dy, dx);
   }
 };
 

@@ -5,19 +5,24 @@
 // Each entry point sets this for its threads. Sums and everything in memory stay in float32.
 inline thread_local bool in_bfloat16 = false;
 
+inline Matrix start_from(const Matrix start, Int column) {
+  return start.data ? start.columns_from(column, start.columns - column) : start;
+}
+
 struct Floats {
   static Vec add_product(Vec total, const float& a, Vec b) { return total + a * b; }
 };
 
 // Multiplies ROWS rows at a time in registers, and leaves the last few to a shorter tile.
 template <class Kind, int ROWS, int VECTORS>
-void multiply_panel(const Matrix out, const Matrix a, const Matrix b, bool add, Int row = 0) {
+void multiply_panel(const Matrix out, const Matrix a, const Matrix b, const Matrix start,
+                    Int row = 0) {
   for (; row + ROWS <= out.rows; row += ROWS) {
     Vec total[ROWS][VECTORS];
 #pragma GCC unroll 32
     for (int i = 0; i < ROWS * VECTORS; i++)
       total[i / VECTORS][i % VECTORS] =
-          add ? *out.vec(row + i / VECTORS, i % VECTORS * LANES) : Vec{};
+          start.data ? *start.vec(row + i / VECTORS, i % VECTORS * LANES) : Vec{};
     for (Int k = 0; k < a.columns; k++)
 #pragma GCC unroll 32
       for (int i = 0; i < ROWS * VECTORS; i++) {
@@ -29,16 +34,16 @@ void multiply_panel(const Matrix out, const Matrix a, const Matrix b, bool add, 
       *out.vec(row + i / VECTORS, i % VECTORS * LANES) = total[i / VECTORS][i % VECTORS];
   }
   if constexpr (ROWS > 1)
-    multiply_panel<Kind, (ROWS > 4 ? 4 : ROWS / 2), VECTORS>(out, a, b, add, row);
+    multiply_panel<Kind, (ROWS > 4 ? 4 : ROWS / 2), VECTORS>(out, a, b, start, row);
 }
 
 template <class Kind>
-void multiply_any_panel(const Matrix out, const Matrix a, const Matrix b, bool add) {
+void multiply_any_panel(const Matrix out, const Matrix a, const Matrix b, const Matrix start) {
   switch (out.columns / LANES) {
-    case 1: multiply_panel<Kind, 8, 1>(out, a, b, add); break;
-    case 2: multiply_panel<Kind, 6, 2>(out, a, b, add); break;
-    case 3: multiply_panel<Kind, 6, 3>(out, a, b, add); break;
-    default: multiply_panel<Kind, 6, 4>(out, a, b, add);
+    case 1: multiply_panel<Kind, 8, 1>(out, a, b, start); break;
+    case 2: multiply_panel<Kind, 6, 2>(out, a, b, start); break;
+    case 3: multiply_panel<Kind, 6, 3>(out, a, b, start); break;
+    default: multiply_panel<Kind, 6, 4>(out, a, b, start);
   }
 }
 
@@ -80,7 +85,7 @@ struct Pairs {
   }
 };
 
-inline bool multiply_pairs(const Matrix out, const Matrix a, const Matrix b, bool add) {
+inline bool multiply_pairs(const Matrix out, const Matrix a, const Matrix b, const Matrix start) {
   if (!in_bfloat16 || (a.column_stride != 1 && a.row_stride != 1)) return false;
   Scratch outer;
   const Matrix left =
@@ -90,21 +95,22 @@ inline bool multiply_pairs(const Matrix out, const Matrix a, const Matrix b, boo
     const Int width = std::min(PANEL, out.columns - column);
     const Matrix panel = b.columns_from(column, width).rows_from(0, a.columns);
     multiply_any_panel<Pairs>(out.columns_from(column, width), left, Pairs::of_rows(panel, scratch),
-                              add);
+                              start_from(start, column));
   }
   return true;
 }
 #else
 constexpr bool HAS_BFLOAT16 = false;
-inline bool multiply_pairs(const Matrix, const Matrix, const Matrix, bool) { return false; }
+inline bool multiply_pairs(const Matrix, const Matrix, const Matrix, const Matrix) { return false; }
 #endif
 
-// out = a b, or out += a b. `out` and `b` are row-major, and `out` is whole vectors wide.
+// out = a b + start, if there is one. All but `a` are row-major, and `out` is whole vectors wide.
 __attribute__((noinline)) inline void multiply(const Matrix out, const Matrix a, const Matrix b,
-                                               bool add = false) {
-  if (multiply_pairs(out, a, b, add)) return;
+                                               const Matrix start = {}) {
+  if (multiply_pairs(out, a, b, start)) return;
   for (Int column = 0; column < out.columns; column += PANEL) {
     const Int width = std::min(PANEL, out.columns - column);
-    multiply_any_panel<Floats>(out.columns_from(column, width), a, b.columns_from(column, width), add);
+    multiply_any_panel<Floats>(out.columns_from(column, width), a, b.columns_from(column, width),
+                               start_from(start, column));
   }
 }
