@@ -10,7 +10,6 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import count
 from typing import Any
@@ -20,6 +19,7 @@ import torch
 
 from benchmarks.jobs import PEER, build_trainer, count_questions
 from benchmarks.measure import seconds
+from qanet_plugin.training.machine import tensor_float_32
 
 _DATA = "$SQUAD_DIR/dev-v2.0.json"
 _FAST = {"model.precision": "bf16", "model.compile": True}
@@ -45,16 +45,13 @@ class Contender:
         self._sizes, self._epochs = count_questions(self._trainer), count()
         self.warm_up = sum(seconds(self._epoch) for _ in range(3))
 
-    @contextmanager
-    def _settings(self) -> Iterator[None]:
-        """The peer gets TF32 too, though its trainer would not turn it on."""
-        with mock.patch.dict(os.environ, self._environment):
-            torch.backends.cuda.matmul.allow_tf32 = True
-            yield
-
     def _epoch(self) -> None:
         self._sizes.clear()
-        with self._settings():
+        # The peer gets TF32 too, though its trainer would not turn it on.
+        with (
+            mock.patch.dict(os.environ, self._environment),
+            tensor_float_32(self._trainer.cuda_device),
+        ):
             self._trainer._train_epoch(next(self._epochs))
 
     def rate(self) -> float:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from qanet_plugin.data.augment.sentences import WORD, content_stems
 from qanet_plugin.data.augment.shortening import shortened
-from qanet_plugin.data.formats.vectors import first_words, load_vectors
+from qanet_plugin.data.formats.vectors import load_vectors
 from qanet_reader.text.examples import Example
 from qanet_reader.text.words import stem
 from recipes import sources
@@ -25,8 +25,7 @@ def with_one_word_changed(examples: list[Example], chooser: random.Random) -> It
 
     That rewords the question or makes it a near miss. The teacher says which.
     """
-    common = dict.fromkeys(word.lower() for word in first_words("$WORD_VECTORS", 20_000))
-    words = [word for word in common if word.isalpha() and len(word) > 2 and content_stems(word)]
+    words = sources.common_words()
     vectors = load_vectors("$WORD_VECTORS", words, 300)[0]
     vectors /= vectors.norm(dim=1, keepdim=True) + 1e-9
     rows = {word: row for row, word in enumerate(words)}

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from qanet_plugin.data.augment.sentences import content_stems
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.formats.vectors import first_words
 from qanet_plugin.data.labels import with_sound_labels
 from qanet_reader.text.examples import Example
 
@@ -31,6 +33,12 @@ def others() -> list[Example]:
     sets = {name: labelled(f"$MORE_DIR/train/{name}.json", name) for name in OTHER_SETS}
     sets["qamr"] = random.Random(0).sample(sets["qamr"], _QAMR)
     return [example for own in sets.values() for example in own]
+
+
+def common_words() -> list[str]:
+    """The frequent content words that have a vector."""
+    common = dict.fromkeys(word.lower() for word in first_words("$WORD_VECTORS", 20_000))
+    return [word for word in common if word.isalpha() and len(word) > 2 and content_stems(word)]
 
 
 def write(examples: Iterable[Example], path: Path) -> None:

@@ -21,7 +21,7 @@ from qanet_plugin.data.tensors import (
 )
 from qanet_reader.text.arrays import by_length, distinct_passages
 from qanet_reader.text.examples import Example
-from qanet_reader.text.windows import Window
+from qanet_reader.text.windows import UNLABELLED, Window
 
 if TYPE_CHECKING:
     from qanet_plugin.data.windower import Windower
@@ -47,6 +47,10 @@ class QuestionBatch:
 
     def to_json(self) -> list[str | int | None]:
         return [example.id for example in self.examples]
+
+    def loss_divisor(self) -> int:
+        """The number of labelled windows, and at least one."""
+        return max(1, sum(window.label != UNLABELLED for window in self.windows))
 
     def parts(self, size: int) -> Iterator["QuestionBatch"]:
         """At most `size` windows at a time, grouped by length and by passage."""

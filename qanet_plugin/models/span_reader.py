@@ -1,5 +1,6 @@
 """The `span_reader` model: QANet or BiDAF, depending on its encoders."""
 
+from contextlib import AbstractContextManager
 from typing import Any, Optional
 
 from allennlp.common import Lazy, Params
@@ -20,6 +21,7 @@ from qanet_plugin.modules.distillation import states_loss
 from qanet_plugin.modules.embedders.word_encoder import WordEncoder
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.features.base import Feature
+from qanet_plugin.modules.kernels import operators
 from qanet_plugin.modules.network import Pointer, ReaderNetwork
 from qanet_plugin.modules.reading import ReaderStates, Reading
 from qanet_plugin.modules.spans import sentinel_log_odds, span_loss
@@ -99,11 +101,13 @@ class SpanReader(WindowModel):
         archives.use_own_files(params, extras.get("serialization_dir"))
         return super().from_params(params, *args, **extras)
 
-    @property
     @overrides
-    def _runs_on_kernels(self) -> bool:
+    def autocast(self) -> AbstractContextManager[object]:
         is_ours = isinstance(self.network.model_encoder, SublayerStack) and not self._compile
-        return is_ours and self.device.type == "cpu"
+        on_kernels = is_ours and self.device.type == "cpu"
+        if self.precision == "bf16" and on_kernels and operators.has_bfloat16():
+            return operators.bfloat16_products()
+        return super().autocast()
 
     def build_verifier(self, verifier: Lazy[Verifier]) -> Verifier:
         """A verifier that fits this reader."""

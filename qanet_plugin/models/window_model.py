@@ -18,7 +18,6 @@ from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.metrics.squad_v2 import SquadV2Metric
 from qanet_plugin.modules.distillation import scores_loss
-from qanet_plugin.modules.kernels import operators
 from qanet_plugin.modules.reading import Reading
 from qanet_reader.decoding.answers import (
     NOTHING,
@@ -29,7 +28,6 @@ from qanet_reader.decoding.answers import (
     merge,
     window_findings,
 )
-from qanet_reader.text.windows import UNLABELLED
 from qanet_reader.text.words import SENTINEL
 
 PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -117,13 +115,7 @@ class WindowModel(Model):
     def _fields_read(self) -> set[str]:
         return {name for part in self.modules() for name in getattr(part, "reads_fields", ())}
 
-    @property
-    def _runs_on_kernels(self) -> bool:
-        return False
-
     def autocast(self) -> AbstractContextManager[object]:
-        if self.precision == "bf16" and self._runs_on_kernels and operators.has_bfloat16():
-            return operators.bfloat16_products()
         dtype = PRECISIONS[self.precision]
         # With "fp32", the trainer's own `use_amp` still applies.
         enabled = dtype is not None or torch.is_autocast_enabled(self.device.type)
@@ -150,7 +142,7 @@ class WindowModel(Model):
                 "it. Name it in the reads_fields of a feature or a verifier, or leave it out."
             )
         self._check_fields(batch)
-        labelled = max(1, sum(window.label != UNLABELLED for window in batch.windows))
+        labelled = batch.loss_divisor()
         if self.training:
             labels = batch.labels(self.device)
             with self.autocast():

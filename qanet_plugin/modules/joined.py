@@ -6,8 +6,8 @@ from torch import Tensor
 from qanet_plugin.modules.basics import look_up
 
 
-def _take(states: Tensor, places: Tensor) -> Tensor:
-    """(batch, length, channels) at (batch, places)."""
+def take(states: Tensor, places: Tensor) -> Tensor:
+    """(batch, length, ...) at (batch, places)."""
     firsts = torch.arange(states.size(0), device=states.device).unsqueeze(1) * states.size(1)
     return look_up(states.flatten(0, 1), firsts + places)
 
@@ -23,11 +23,11 @@ class Joined:
 
     def join(self, passage: Tensor, question: Tensor) -> Tensor:
         gap = (self._places >= self._lengths) * (self._width - self._lengths)
-        return _take(torch.cat([passage, question], dim=1), (self._places + gap) * self.mask)
+        return take(torch.cat([passage, question], dim=1), (self._places + gap) * self.mask)
 
     def passage(self, joined: Tensor) -> Tensor:
         """Its padding is not zero."""
         return joined[:, : self._width]
 
     def question(self, joined: Tensor) -> Tensor:
-        return _take(joined, self._lengths + self._places[: self._question_width])
+        return take(joined, self._lengths + self._places[: self._question_width])

@@ -18,7 +18,6 @@ from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.verifiers.pooled import PooledVerifier
 from qanet_reader.text.arrays import SENTINEL_ID
-from qanet_reader.text.windows import UNLABELLED
 
 
 class _Recording(NamedTuple):
@@ -160,8 +159,7 @@ class GraphedReader:
             return None
         if inputs.running or inputs.fields or batch["batch"].lesson:
             return None
-        labelled = sum(window.label != UNLABELLED for window in batch["batch"].windows)
-        return self._graphed(rounded_up(inputs), batch["labels"]) / max(1, labelled)
+        return self._graphed(rounded_up(inputs), batch["labels"]) / batch["batch"].loss_divisor()
 
 
 def _summed_loss(model: SpanReader, inputs: WindowTensors, labels: Labels) -> Tensor:

@@ -19,10 +19,9 @@ from allennlp.models import Model
 from torch import Tensor
 
 from qanet_plugin import archives
-from qanet_plugin.data.augment.sentences import content_stems
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.data.formats.vectors import first_words, load_vectors
+from qanet_plugin.data.formats.vectors import load_vectors
 from qanet_plugin.metrics.answer_scores import outcome
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.models.span_reader import SpanReader
@@ -30,6 +29,7 @@ from qanet_plugin.models.window_model import Read
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.training.graphs import GraphedLoss, has_graphs
 from qanet_plugin.training.optimizers import Muon
+from recipes import sources
 from recipes.gpu import shelf
 from recipes.gpu.asking import Mixture, VariedMixture, read_questions
 from recipes.gpu.devices import best_device
@@ -45,8 +45,7 @@ def report(**figures: object) -> None:
 
 
 def similar_words(device: torch.device) -> dict[str, list[str]]:
-    common = dict.fromkeys(word.lower() for word in first_words("$WORD_VECTORS", 20_000))
-    words = [word for word in common if word.isalpha() and len(word) > 2 and content_stems(word)]
+    words = sources.common_words()
     vectors = load_vectors("$WORD_VECTORS", words, 300, normalize=True)[0].to(device)
     nearest = (vectors @ vectors.T).topk(min(61, len(words))).indices[:, 1:].tolist()
     return {word: [words[row] for row in rows] for word, rows in zip(words, nearest, strict=True)}

@@ -76,7 +76,8 @@ class Generator:
         targets, chooser = self._targets(), random.Random(0)
         weights = [min(len(own), 2 * _TEXTS) for own in targets.values()]
         drawn = chooser.choices(list(targets), weights, k=steps * batch_size)
-        batches = list(chunked(sorted(drawn, key=self._place(chooser)), batch_size))
+        drawn.sort(key=lambda number: len(self._tokens[number]) + 16 * chooser.random())
+        batches = list(chunked(drawn, batch_size))
         optimizer = torch.optim.AdamW(self._model.parameters(), fused=True)
         for step, numbers in enumerate(chooser.sample(batches, steps), start=1):
             optimizer.param_groups[0]["lr"] = 6e-4 * min(step / 30, 1 - (step - 1) / steps)
@@ -93,9 +94,6 @@ class Generator:
             optimizer.step()
             if step % 100 == 0:
                 print(f"{time.strftime('%X')} step {step}: loss {loss:.3f}", flush=True)
-
-    def _place(self, chooser: random.Random) -> Any:
-        return lambda number: len(self._tokens[number]) + 16 * chooser.random()
 
     @torch.no_grad()
     def ask(self, batch_size: int) -> Iterator[tuple[list[int], Tensor]]:

@@ -14,6 +14,7 @@ from transformers import AutoModelForQuestionAnswering
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.tensors import Labels, send
 from qanet_plugin.modules.basics import look_up, masked
+from qanet_plugin.modules.joined import take
 from qanet_plugin.modules.reading import Reading
 from qanet_plugin.modules.spans import sentinel_log_odds
 from recipes.gpu.devices import half_precision
@@ -39,12 +40,6 @@ def principal_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return weight, -mean @ weight
 
 
-def _at(values: Tensor, places: Tensor) -> Tensor:
-    """(batch, pieces, ...) at (batch, places)."""
-    firsts = torch.arange(len(values), device=values.device).unsqueeze(1) * values.size(1)
-    return look_up(values.flatten(0, 1), firsts + places.clamp(min=0))
-
-
 def _read(network: Any, pieces: Pieces, mask: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
     ids = pieces.ids
     # Given a mask of two dimensions, transformers would wait for the device to look at it.
@@ -52,7 +47,7 @@ def _read(network: Any, pieces: Pieces, mask: Tensor) -> tuple[Tensor, tuple[Ten
     # Autocast would run the norms of a bfloat16 network in float32.
     with half_precision(ids.device) if network.dtype == torch.float32 else nullcontext():
         found = network(ids, attention_mask=seen, output_hidden_states=True)
-    scores = [_at(found.start_logits, pieces.first), _at(found.end_logits, pieces.last)]
+    scores = [take(found.start_logits, pieces.first), take(found.end_logits, pieces.last)]
     return masked(torch.stack(scores, 2), mask.unsqueeze(2)).log_softmax(1), found.hidden_states
 
 
@@ -93,16 +88,19 @@ class Teacher:
             (own.pieces.joined, _read(self._network, own.pieces, _mask(own))) for own in lessons
         ]
         for layer in layers:
-            rows = [_at(states[layer], joined)[joined >= 0] for joined, (_, states) in read]
+            rows = [
+                take(states[layer], joined.clamp(min=0))[joined >= 0]
+                for joined, (_, states) in read
+            ]
             self._maps[layer] = principal_components(torch.cat(rows).float(), count)
 
     @torch.no_grad()
     def opinion(self, lesson: Lesson) -> Opinion:
-        pieces, reduced = lesson.pieces, []
+        pieces, places, reduced = lesson.pieces, lesson.pieces.joined.clamp(min=0), []
         scores, states = _read(self._network, pieces, _mask(lesson))
         with half_precision(self._device):
             for layer, (weight, bias) in self._maps.items():
-                reduced.append(_at(functional.linear(states[layer], weight.T, bias), pieces.joined))
+                reduced.append(take(functional.linear(states[layer], weight.T, bias), places))
         no_answer = sentinel_log_odds(scores[:, :, 0], scores[:, :, 1], _LONGEST_ANSWER)
         return Opinion(scores, no_answer, torch.stack(reduced), pieces.joined >= 0)
 
