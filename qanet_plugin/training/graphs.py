@@ -2,7 +2,8 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -91,9 +92,12 @@ def _tensors(arguments: tuple[Any, ...]) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, Tensor)]
 
 
+def wants_graphs() -> bool:
+    return os.environ.get("QANET_GRAPHS") == "1"
+
+
 def has_graphs(device: torch.device) -> bool:
-    is_nvidia = device.type == "cuda" and torch.version.cuda is not None
-    return is_nvidia and os.environ.get("QANET_GRAPHS") == "1"
+    return wants_graphs() and device.type == "cuda" and torch.version.cuda is not None
 
 
 def is_recordable(model: nn.Module) -> bool:
@@ -143,9 +147,6 @@ class GraphedReader:
     def __init__(self, model: SpanReader) -> None:
         self._graphed = GraphedLoss(partial(_summed_loss, model), model.parameters())
         self._model = model
-        for stack in model.modules():
-            if isinstance(stack, SublayerStack):
-                stack.draws_on_device = True
 
     def is_current(self) -> bool:
         """A schedule may have frozen or thawed some weights."""
@@ -163,5 +164,18 @@ class GraphedReader:
 
 
 def _summed_loss(model: SpanReader, inputs: WindowTensors, labels: Labels) -> Tensor:
-    with model.autocast():
+    with model.autocast(), drawing_on_device(model):
         return model.examine(inputs, labels).reading.loss
+
+
+@contextmanager
+def drawing_on_device(model: nn.Module) -> Iterator[None]:
+    """Stochastic depth as a graph can record it."""
+    stacks = [part for part in model.modules() if isinstance(part, SublayerStack)]
+    for stack in stacks:
+        stack.draws_on_device = True
+    try:
+        yield
+    finally:
+        for stack in stacks:
+            stack.draws_on_device = False

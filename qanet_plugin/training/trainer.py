@@ -1,6 +1,7 @@
 """AllenNLP's trainer, corrected for recovery, half precision and several workers."""
 
 import json
+import logging
 import os
 import warnings
 from functools import wraps
@@ -17,8 +18,10 @@ from overrides import overrides
 from qanet_plugin.errors import DivergedError
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.storage import save_tensors
-from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable
+from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable, wants_graphs
 from qanet_plugin.training.machine import keep_freed_memory, tensor_float_32
+
+logger = logging.getLogger(__name__)
 
 
 @TrainerCallback.register("tune_threshold")
@@ -55,6 +58,7 @@ class RecoverableTrainer(GradientDescentTrainer):
         self._seed = torch.initial_seed()
         self._batches_in_step = 0
         self._graphed: Optional[GraphedReader] = None
+        self._expects_graphs = wants_graphs()
 
     @classmethod
     @wraps(vars(GradientDescentTrainer)["from_partial_objects"].__func__)  # For its signature.
@@ -84,6 +88,12 @@ class RecoverableTrainer(GradientDescentTrainer):
             torch.manual_seed(hash((self._seed, self._rank, self._total_batches_completed)) % 2**63)
         self._batches_in_step += 1
         loss = self._graphed.loss(batch) if self._graphed else None
+        if loss is None and self._expects_graphs:
+            self._expects_graphs = False
+            logger.warning(
+                "QANET_GRAPHS is 1, but training runs without graphs. They need one NVIDIA GPU, "
+                "the squad_v2 loader and a plain span_reader: see docs/gpu.md."
+            )
         outputs = super().batch_outputs(batch, for_training) if loss is None else {"loss": loss}
         # AllenNLP waits for the device to look for NaN. This makes infinity NaN, with no new wait.
         outputs["loss"] = outputs["loss"] + 0 * outputs["loss"].detach()
