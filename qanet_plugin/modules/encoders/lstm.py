@@ -8,6 +8,7 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.modules.basics import Dropout, look_up
+from qanet_plugin.modules.kernels.lstm import lstm
 
 
 @Seq2SeqEncoder.register("padded_bilstm")
@@ -19,7 +20,13 @@ class PaddedBiLstm(Seq2SeqEncoder):
     """
 
     def __init__(
-        self, *, input_size: int, hidden_size: int, num_layers: int = 1, dropout: float = 0.0
+        self,
+        *,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        dropout: float = 0.0,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         sizes = [input_size] + [2 * hidden_size] * (num_layers - 1)
@@ -28,6 +35,7 @@ class PaddedBiLstm(Seq2SeqEncoder):
             for _ in range(2)
         )
         self.dropout = Dropout(dropout)
+        self.norm = nn.LayerNorm(2 * hidden_size) if layer_norm else nn.Identity()
         self._input_size = input_size
         self._hidden_size = hidden_size
 
@@ -66,5 +74,5 @@ class PaddedBiLstm(Seq2SeqEncoder):
         x = inputs
         for depth, (ahead, back) in enumerate(zip(self.forwards, self.backwards, strict=True)):
             x = self.dropout(x) if depth else x
-            x = torch.cat([ahead(x)[0], reverse(back(reverse(x))[0])], dim=2)
-        return x * mask.unsqueeze(2)
+            x = torch.cat([lstm(ahead, x), reverse(lstm(back, reverse(x)))], dim=2)
+        return self.norm(x) * mask.unsqueeze(2)

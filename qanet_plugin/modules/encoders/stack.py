@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from qanet_plugin.modules.encoders.sublayers import Sublayer
-from qanet_plugin.modules.kernels import guards, library
+from qanet_plugin.modules.kernels import guards, library, operators
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,8 @@ class SublayerStack(Seq2SeqEncoder):
         )
         if self._fits_kernels(inputs, mask):
             return self._forward_packed(inputs, mask, signal)
-        outputs = self._stack(inputs, signal, lambda sublayer, x, *gate: sublayer(x, mask, *gate))
+        with operators.same_precision():
+            outputs = self._stack(inputs, signal, lambda layer, x, *gate: layer(x, mask, *gate))
         return outputs * mask.unsqueeze(2)
 
     def _fits_kernels(self, inputs: Tensor, mask: Tensor) -> bool:

@@ -1,4 +1,4 @@
-// What Python calls: whole sublayers, x + dropout(f(layernorm(x))), and a matrix product.
+// What Python calls: whole sublayers, x + dropout(f(layernorm(x))), an LSTM and a matrix product.
 //
 // Sequences lie end to end without padding. A thread takes a sequence through the whole sublayer,
 // so everything in between stays in its cache.
@@ -10,6 +10,7 @@ inline int omp_get_thread_num() { return 0; }
 
 #include "attention.h"
 #include "layers.h"
+#include "lstm.h"
 
 // Mirrored by `_Call` in operators.py.
 struct Call {
@@ -159,6 +160,19 @@ extern "C" void sublayer(const Call* call) {
                                             run<FeedForward>, run<SelfAttention<true>>};
   kinds[call->kind](*call);
 }
+
+// Likewise.
+extern "C" void recurrence(const Recurrence* call) {
+#pragma omp parallel for num_threads(call->threads)
+  for (Int share = 0; share < call->threads; share++) {
+    in_bfloat16 = false;
+    const Int first = call->sequences * share / call->threads;
+    const Lstm lstm{*call, first, call->sequences * (share + 1) / call->threads - first};
+    call->gate_grads ? lstm.backward() : lstm.forward();
+  }
+}
+
+extern "C" int lanes() { return LANES; }
 
 extern "C" int has_bfloat16() { return HAS_BFLOAT16; }
 

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from enum import IntEnum
 from functools import partial
@@ -31,6 +31,11 @@ def bfloat16_products() -> Iterator[None]:
         yield
     finally:
         _IN_BFLOAT16.reset(token)
+
+
+def same_precision() -> AbstractContextManager[object]:
+    """For PyTorch's operators where they take a kernel's place."""
+    return torch.autocast("cpu", torch.bfloat16) if _IN_BFLOAT16.get() else nullcontext()
 
 
 class Kind(IntEnum):
@@ -94,8 +99,8 @@ class _Sublayer(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
         bounds, x, saved, *parameters = ctx.saved_tensors
-        if not _is_ordinary(output_grad):
-            return None, None, None, *_plain_gradients(ctx, output_grad)
+        if not is_ordinary(output_grad):
+            return None, None, None, *_plain_sublayer_gradients(ctx, output_grad)
         sizes = [parameter.numel() for parameter in parameters]
         input_grad, by_thread = (
             torch.empty_like(x),
@@ -115,30 +120,42 @@ class _Sublayer(torch.autograd.Function):
         return None, None, None, input_grad, *map(Tensor.view_as, grads, parameters)
 
 
-def _is_ordinary(grad: Tensor) -> bool:
+def is_ordinary(grad: Tensor) -> bool:
     """Whether a kernel can do this backward pass. Its result has no derivative of its own."""
     return not torch.is_grad_enabled() and guards.can_run(grad)
 
 
-def _plain_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
+def plain_gradients(
+    function: Callable[..., Tensor], tensors: list[Tensor], output_grad: Tensor
+) -> list[Tensor | None]:
+    """A backward pass in PyTorch's operators, which runs the function again."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        # Views, or a weight that an earlier pass also used would get that pass's gradient twice.
+        inputs = [tensor.view_as(tensor) for tensor in tensors]
+        output = function(*inputs)
+    wanted = [tensor for tensor in inputs if tensor.requires_grad]
+    grads = iter(torch.autograd.grad(output, wanted, output_grad, create_graph=create_graph))
+    return [next(grads) if tensor.requires_grad else None for tensor in inputs]
+
+
+def _plain_sublayer_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
     """Those of x and the parameters, from PyTorch's operators with the kernel's dropout mask."""
     kernels = library.load()
     assert kernels is not None
     bounds, x, _, *parameters = ctx.saved_tensors
-    scales, create_graph = torch.empty_like(x), torch.is_grad_enabled()
+    scales = torch.empty_like(x)
     kernels.dropout_scales(
         ctypes.c_void_p(scales.data_ptr()),
         ctypes.c_int64(scales.numel()),
         ctypes.c_double(ctx.settings["dropout"]),
         ctypes.c_int64(ctx.settings["seed"]),
     )
-    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
-        # Views, or a weight that an earlier pass also used would get that pass's gradient twice.
-        inputs = [tensor.view_as(tensor) for tensor in (x, *parameters)]
-        output = inputs[0] + scales * ctx.plain(inputs[0], bounds, inputs[1:])
-    wanted = [tensor for tensor in inputs if tensor.requires_grad]
-    grads = iter(torch.autograd.grad(output, wanted, output_grad, create_graph=create_graph))
-    return [next(grads) if tensor.requires_grad else None for tensor in inputs]
+
+    def residual(x: Tensor, *parameters: Tensor) -> Tensor:
+        return x + scales * ctx.plain(x, bounds, list(parameters))
+
+    return plain_gradients(residual, [x, *parameters], output_grad)
 
 
 def sublayer(
@@ -167,9 +184,13 @@ def sublayer(
     return output
 
 
-def _product(left: Tensor, right: Tensor, bfloat16: bool) -> Tensor:
+def product(left: Tensor, right: Tensor, bfloat16: bool = False) -> Tensor:
+    """`matmul` without a derivative."""
     kernels = library.load()
     assert kernels is not None
+    # Ours is the faster only with AVX-512, which PyTorch's library leaves unused on AMD's CPUs.
+    if kernels.lanes() < LANES:
+        return left @ right
     if left.size(1) != right.size(0):
         raise RuntimeError(f"cannot multiply shapes {tuple(left.shape)} and {tuple(right.shape)}")
     output = left.new_empty(left.size(0), right.size(1))
@@ -186,15 +207,15 @@ class _Matmul(torch.autograd.Function):
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
         ctx.save_for_backward(left, right)
         ctx.bfloat16 = _IN_BFLOAT16.get()
-        return _product(left, right, ctx.bfloat16)
+        return product(left, right, ctx.bfloat16)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
         left, right = ctx.saved_tensors
-        product: Any = partial(_product, bfloat16=ctx.bfloat16) if _is_ordinary(grad) else torch.mm
+        multiply: Any = partial(product, bfloat16=ctx.bfloat16) if is_ordinary(grad) else torch.mm
         return (
-            product(grad, right.T) if ctx.needs_input_grad[0] else None,
-            product(grad.T, left).T if ctx.needs_input_grad[1] else None,
+            multiply(grad, right.T) if ctx.needs_input_grad[0] else None,
+            multiply(grad.T, left).T if ctx.needs_input_grad[1] else None,
         )
 
 

@@ -1,0 +1,89 @@
+"""One direction of one LSTM layer, on the CPU kernel."""
+
+import ctypes
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from qanet_plugin.modules.kernels import guards, library, operators
+
+_WEIGHTS = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0")
+
+
+class _Recurrence(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("threads", "steps", "sequences", "width")),
+        *((name, ctypes.c_void_p) for name in ("weight", "gates", "cells", "outputs")),
+        *((name, ctypes.c_void_p) for name in ("output_grads", "gate_grads")),
+    )
+
+
+def _run(**tensors: Tensor) -> None:
+    kernels = library.load()
+    assert kernels is not None
+    steps, sequences, width = tensors["cells"].shape
+    pointers = {name: tensor.data_ptr() for name, tensor in tensors.items()}
+    threads = min(torch.get_num_threads(), sequences)
+    kernels.recurrence(ctypes.byref(_Recurrence(threads, steps, sequences, width, **pointers)))
+
+
+class _Lstm(torch.autograd.Function):
+    """(steps, sequences, inputs) -> (steps, sequences, width)"""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *weights: Tensor) -> Tensor:
+        of_input, of_state, input_bias, state_bias = weights
+        gates = operators.product(x.flatten(0, 1), of_input.T).add_(input_bias + state_bias)
+        cells, outputs = (x.new_empty(*x.shape[:2], of_state.size(1)) for _ in range(2))
+        _run(weight=of_state.contiguous(), gates=gates, cells=cells, outputs=outputs)
+        ctx.save_for_backward(gates, cells, outputs, x, *weights)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        gates, cells, outputs, x, *weights = ctx.saved_tensors
+        if not operators.is_ordinary(grad):
+            return tuple(operators.plain_gradients(_plain, [x, *weights], grad))
+        of_input, of_state, gate_grads = weights[0], weights[1], torch.empty_like(gates)
+        _run(
+            weight=of_state.contiguous(),
+            gates=gates,
+            cells=cells,
+            output_grads=grad.contiguous(),
+            gate_grads=gate_grads,
+        )
+        bias_grad = gate_grads.sum(0)
+        return (
+            operators.product(gate_grads, of_input).view(x.shape),
+            operators.product(gate_grads.T, x.flatten(0, 1)),
+            operators.product(gate_grads[x.size(1) :].T, outputs[:-1].flatten(0, 1)),
+            bias_grad,
+            bias_grad.clone(),
+        )
+
+
+def _plain(x: Tensor, *weights: Tensor) -> Tensor:
+    start = x.new_zeros(1, x.size(1), weights[1].size(1))
+    return torch.lstm(x, (start, start), weights, True, 1, 0.0, True, False, False)[0]
+
+
+def _fits(layer: nn.Module, x: Tensor) -> bool:
+    if not (guards.can_run(x) and x.numel() and guards.is_stock(layer, nn.LSTM)):
+        return False
+    gates, width = 4 * layer.hidden_size, layer.hidden_size  # type: ignore[operator]
+    shapes = [(gates, x.size(2)), (gates, width), (gates,), (gates,)]
+    found = {name: guards.is_plain(p) and p.shape for name, p in layer.named_parameters()}
+    return (
+        found == dict(zip(_WEIGHTS, shapes, strict=True))
+        and layer.batch_first is True
+        and width % operators.LANES == 0  # type: ignore[operator]
+    )
+
+
+def lstm(layer: nn.Module, x: Tensor) -> Tensor:
+    """`layer(x)[0]` for (batch, length, inputs), through the kernel where that gives the same."""
+    if not _fits(layer, x):
+        return layer(x)[0]
+    weights = [getattr(layer, name) for name in _WEIGHTS]
+    return _Lstm.apply(x.transpose(0, 1).contiguous(), *weights).transpose(0, 1)
