@@ -82,7 +82,8 @@
     hidden_size:: 128,
     local lstm = { type: 'padded_bilstm', input_size: config.hidden_size, hidden_size: config.hidden_size },
     model+: {
-      embedding_encoder: lstm,
+      project_first: true,
+      embedding_encoder: lstm { layer_norm: true },
       attention: { type: 'trilinear', input_dim: 2 * config.hidden_size },
       model_encoder: lstm { num_layers: 2, dropout: config.model.dropout },
       end_encoder: lstm { input_size: 2 * config.hidden_size },

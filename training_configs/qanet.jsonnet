@@ -1,4 +1,4 @@
 // QANet as Yu et al. (2018) specify it, with characters and the pooled verifier.
 local common = import 'common.libsonnet';
 
-common.qanet
+common.qanet { characters+: { centred: true } }

@@ -15,9 +15,11 @@ class Trilinear(MatrixAttention):
     def __init__(self, input_dim: int) -> None:
         super().__init__()
         bound = (3 * input_dim) ** -0.5
-        self.passage_weight, self.question_weight, self.product_weight = (
-            nn.Parameter(torch.empty(input_dim).uniform_(-bound, bound)) for _ in range(3)
+        self.passage_weight, self.question_weight = (
+            nn.Parameter(torch.empty(input_dim).uniform_(-bound, bound)) for _ in range(2)
         )
+        # It starts as a scaled dot product, so a word attends to its like from the first step.
+        self.product_weight = nn.Parameter(torch.full((input_dim,), input_dim**-0.5))
 
     @overrides
     def forward(self, matrix_1: Tensor, matrix_2: Tensor) -> Tensor:

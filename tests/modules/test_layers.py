@@ -18,10 +18,15 @@ CHARACTERS = Vocabulary(tokens_to_add={"token_characters": list("abcdefg")})
 
 
 def test_trilinear_equals_the_tiled_formula():
-    layer, passage, question = Trilinear(4), torch.randn(2, 5, 4), torch.randn(2, 3, 4)
+    layer, passage, question = randomize(Trilinear(4)), torch.randn(2, 5, 4), torch.randn(2, 3, 4)
     weight = torch.cat([layer.passage_weight, layer.question_weight, layer.product_weight])
     c, q = torch.broadcast_tensors(passage.unsqueeze(2), question.unsqueeze(1))
     torch.testing.assert_close(layer(passage, question), torch.cat([c, q, c * q], dim=3) @ weight)
+
+
+def test_a_new_trilinear_attends_to_the_same_word():
+    words = torch.randn(1, 20, 128)
+    assert Trilinear(128)(words, words)[0].softmax(1).diagonal().min() > 0.9
 
 
 def test_attention_flow_equals_the_formula_without_the_padding():
@@ -45,6 +50,13 @@ def test_char_cnn_equals_a_convolution_over_each_word_alone(backend):
         torch.testing.assert_close(found, expected)
         assert found.any()  # Also for words that are shorter than the filter.
     assert not result[3].any()
+
+
+def test_centred_characters_lose_only_their_words_mean(backend):
+    plain, centred = (CharCnn(CHARACTERS, num_filters=8, centred=on) for on in (False, True))
+    centred.load_state_dict(plain.state_dict())
+    words = torch.tensor([[[2, 3, 4], [5, 0, 0], [0, 0, 0]]])
+    torch.testing.assert_close(centred(words), plain(words) @ (torch.eye(8) - 1 / 8))
 
 
 def test_char_cnn_starts_from_a_pretrained_matrix_and_trains_it(tmp_path):
@@ -76,6 +88,13 @@ def test_the_padded_lstm_equals_allennlps_packed_one():
     )
     x, mask = torch.randn(3, 7, 4), lengths_to_mask([4, 7, 1])
     torch.testing.assert_close(ours(x, mask), stock(x, mask))
+
+
+def test_the_lstms_layer_norm_gives_words_unit_variance_and_leaves_padding_zero():
+    encoder = PaddedBiLstm(input_size=4, hidden_size=16, layer_norm=True)
+    mask = lengths_to_mask([4, 7])
+    found = encoder(torch.randn(2, 7, 4), mask)
+    torch.testing.assert_close(found.var(2, correction=0), mask.float(), atol=0.02, rtol=0)
 
 
 def test_matches_tell_exact_from_lower_case_and_ignore_padding():

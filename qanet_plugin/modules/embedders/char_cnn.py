@@ -17,6 +17,7 @@ class CharCnn(TokenEmbedder):
     """Character embeddings, a convolution centred on each character, and the maximum over the word.
 
     A word shorter than the filter is treated like any other, and padding changes nothing.
+    The maxima are all positive. With `centred`, a word's mean is taken off them.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class CharCnn(TokenEmbedder):
         num_filters: int = 200,
         kernel_size: int = 5,
         dropout: float = 0.0,
+        centred: bool = False,
         vocab_namespace: str = "token_characters",
     ) -> None:
         super().__init__()
@@ -42,6 +44,7 @@ class CharCnn(TokenEmbedder):
         self.dropout = Dropout(dropout)
         self.namespace = vocab_namespace
         self._kernel_size = kernel_size
+        self._centred = centred
 
     @overrides
     def get_output_dim(self) -> int:
@@ -62,7 +65,10 @@ class CharCnn(TokenEmbedder):
             pooled = _maxima(self._features(table, windows[present]), present.sum(1))
         else:
             pooled = (self._features(table, windows) * present.unsqueeze(2)).amax(1)
-        return self.dropout(pooled.relu()).view(*token_characters.shape[:-1], pooled.size(1))
+        pooled = pooled.relu()
+        if self._centred:
+            pooled = pooled - pooled.mean(1, keepdim=True)
+        return self.dropout(pooled).view(*token_characters.shape[:-1], pooled.size(1))
 
     def _features(self, table: Tensor, windows: Tensor) -> Tensor:
         embedded = table.index_select(0, windows.flatten())
