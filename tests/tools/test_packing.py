@@ -11,7 +11,8 @@ PAIRS = [(e.question, e.contexts[0]) for path in (TRAIN, DEV) for e in read_exam
 
 
 @pytest.mark.parametrize(
-    ("name", "dimensions"), [("qanet_small", 16), ("qanet_verifier", 300), ("bidaf", 300)]
+    ("name", "dimensions"),
+    [("qanet_small", 16), ("qanet_verifier", 300), ("bidaf", 16), ("qanet", 300)],
 )
 def test_a_packed_archive_answers_like_the_original(name, dimensions, trained, tmp_path, allennlp):
     packed = tmp_path / "packed.tar.gz"

@@ -77,7 +77,7 @@ def _fits(layer: nn.Module, x: Tensor) -> bool:
     return (
         found == dict(zip(_WEIGHTS, shapes, strict=True))
         and layer.batch_first is True
-        and width % operators.LANES == 0  # type: ignore[operator]
+        and width % operators.LANES == 0
     )
 
 
