@@ -84,7 +84,7 @@
     model+: {
       project_first: true,
       embedding_encoder: lstm { layer_norm: true },
-      attention: { type: 'trilinear', input_dim: 2 * config.hidden_size },
+      attention: { type: 'trilinear', input_dim: 2 * config.hidden_size, start_as_dot_product: true },
       model_encoder: lstm { num_layers: 2, dropout: config.model.dropout },
       end_encoder: lstm { input_size: 2 * config.hidden_size },
       num_passes: 1,

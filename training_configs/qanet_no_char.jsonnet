@@ -1,4 +1,2 @@
 // The full QANet, with words only.
-local common = import 'common.libsonnet';
-
-common.qanet { characters:: null }
+(import 'qanet.jsonnet') { characters:: null }

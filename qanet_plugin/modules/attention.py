@@ -12,14 +12,19 @@ from qanet_plugin.modules.basics import masked
 class Trilinear(MatrixAttention):
     """`S[i, j] = w · [c_i; q_j; c_i ⊙ q_j]`, (batch, passage, question)."""
 
-    def __init__(self, input_dim: int) -> None:
+    def __init__(self, input_dim: int, start_as_dot_product: bool = False) -> None:
         super().__init__()
         bound = (3 * input_dim) ** -0.5
         self.passage_weight, self.question_weight = (
             nn.Parameter(torch.empty(input_dim).uniform_(-bound, bound)) for _ in range(2)
         )
-        # It starts as a scaled dot product, so a word attends to its like from the first step.
-        self.product_weight = nn.Parameter(torch.full((input_dim,), input_dim**-0.5))
+        product = torch.empty(input_dim)
+        # As a scaled dot product, it has a word attend to its like from the first step.
+        self.product_weight = nn.Parameter(
+            product.fill_(input_dim**-0.5)
+            if start_as_dot_product
+            else product.uniform_(-bound, bound)
+        )
 
     @overrides
     def forward(self, matrix_1: Tensor, matrix_2: Tensor) -> Tensor:

@@ -24,9 +24,9 @@ def test_trilinear_equals_the_tiled_formula():
     torch.testing.assert_close(layer(passage, question), torch.cat([c, q, c * q], dim=3) @ weight)
 
 
-def test_a_new_trilinear_attends_to_the_same_word():
-    words = torch.randn(1, 20, 128)
-    assert Trilinear(128)(words, words)[0].softmax(1).diagonal().min() > 0.9
+def test_a_trilinear_that_starts_as_a_dot_product_attends_to_the_same_word():
+    layer, words = Trilinear(128, start_as_dot_product=True), torch.randn(1, 20, 128)
+    assert layer(words, words)[0].softmax(1).diagonal().min() > 0.9
 
 
 def test_attention_flow_equals_the_formula_without_the_padding():
