@@ -68,6 +68,8 @@ def _training_jobs(folder: Path, variants: bool) -> dict[str, Job]:
             "qanet, plain PyTorch": job("qanet", QANET_KERNELS="0"),
             "qanet, compiled": job("qanet", {"model.compile": True}),
             "qanet_small": job("qanet_small"),
+            "bidaf_char": job("bidaf_char"),
+            "bidaf_char, plain PyTorch": job("bidaf_char", QANET_KERNELS="0"),
         }
     return ours | {
         PEER_QANET: job(PEER, None, **peer_environment(folder)),
