@@ -27,7 +27,7 @@ from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.models.window_model import Read
 from qanet_plugin.modules.encoders.stack import SublayerStack
-from qanet_plugin.training.graphs import GraphedLoss, has_graphs
+from qanet_plugin.training.graphs import GraphedLoss, drawing_on_device, has_graphs
 from qanet_plugin.training.optimizers import Muon
 from recipes import sources
 from recipes.gpu import shelf
@@ -76,11 +76,10 @@ def train(
     trained = [(name, own) for name, own in student.named_parameters() if own.requires_grad]
     optimizer, parameters = Muon(trained, **settings["optimizer"]), [own for _, own in trained]
     if has_graphs(device):
-        loss_of = GraphedLoss(student, parameters)
+        loss_of = GraphedLoss(drawing_on_device(student)(loss_of), parameters)
         for stack in student.modules():
             if isinstance(stack, SublayerStack):
                 stack.compile_sublayers()
-                stack.draws_on_device = True
     start, questions, reports = time.monotonic(), 0, 0
     losses: list[Tensor] = []
     for step, lesson in enumerate(lessons, start=1):

@@ -41,6 +41,13 @@ def load() -> ctypes.CDLL | None:
         return None
 
 
+def loaded() -> ctypes.CDLL:
+    """The kernels, once `guards.can_run` has said yes."""
+    kernels = load()
+    assert kernels is not None
+    return kernels
+
+
 def _build() -> Path:
     def run(*arguments: str) -> bytes:
         command = [*compiler(), *_FLAGS, *arguments]

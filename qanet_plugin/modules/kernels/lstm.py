@@ -20,8 +20,7 @@ class _Recurrence(ctypes.Structure):
 
 
 def _run(**tensors: Tensor) -> None:
-    kernels = library.load()
-    assert kernels is not None
+    kernels = library.loaded()
     steps, sequences, width = tensors["cells"].shape
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items()}
     threads = min(torch.get_num_threads(), sequences)

@@ -71,8 +71,7 @@ class _Call(ctypes.Structure):
 
 
 def _run(settings: dict[str, Any], parameters: list[Tensor], **tensors: Tensor | None) -> None:
-    kernels = library.load()
-    assert kernels is not None
+    kernels = library.loaded()
     dense = [parameter.contiguous() for parameter in parameters]
     addresses = (ctypes.c_void_p * len(dense))(*(parameter.data_ptr() for parameter in dense))
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
@@ -141,8 +140,7 @@ def plain_gradients(
 
 def _plain_sublayer_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
     """Those of x and the parameters, from PyTorch's operators with the kernel's dropout mask."""
-    kernels = library.load()
-    assert kernels is not None
+    kernels = library.loaded()
     bounds, x, _, *parameters = ctx.saved_tensors
     scales = torch.empty_like(x)
     kernels.dropout_scales(
@@ -186,8 +184,7 @@ def sublayer(
 
 def product(left: Tensor, right: Tensor, bfloat16: bool = False) -> Tensor:
     """`matmul` without a derivative."""
-    kernels = library.load()
-    assert kernels is not None
+    kernels = library.loaded()
     # Ours is the faster only with AVX-512, which PyTorch's library leaves unused on AMD's CPUs.
     if kernels.lanes() < LANES:
         return left @ right
