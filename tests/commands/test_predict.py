@@ -124,7 +124,23 @@ def test_a_list_and_a_table_are_answered_too(tmp_path, predict, text):
     assert found == [("7", "1781", 1), (None, "1781", 2)]
 
 
-@pytest.mark.parametrize("bad", ["[1, 2]", "[" * 9999, '"question": "Who?"}'], ids=len)
+@pytest.mark.parametrize("bad", ["[1, 2]", "{", "[" * 9999, '"question": "Who?"}'], ids=len)
 def test_a_bad_first_line_is_not_taken_for_a_list_or_a_header(tmp_path, predict, bad):
     (tmp_path / "in.jsonl").write_text(f"{bad}\n{json.dumps(ASK)}\n")
     assert [line.get("answer") for line in predict(tmp_path / "in.jsonl")] == [None, "1781"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("level", ["file", "articles", "paragraphs"])
+def test_a_squad_file_gives_a_line_for_each_question(tmp_path, predict, level, indent):
+    whole = json.loads(DEV.read_text())
+    paragraphs = [paragraph for article in whole["data"] for paragraph in article["paragraphs"]]
+    values = {"file": [whole], "articles": [whole["data"]], "paragraphs": paragraphs}[level]
+    (tmp_path / "in").write_text("\n".join(json.dumps(value, indent=indent) for value in values))
+    asked = [flat(e.id, e.question, e.contexts[0]) for e in read_examples(DEV)]
+    assert predict(tmp_path / "in") == predict(write_lines(tmp_path / "flat.jsonl", asked))
+
+
+def test_a_request_with_a_key_of_squads_is_still_one_request(tmp_path, predict):
+    found = predict(write_lines(tmp_path / "in", [ASK | {"data": [1, 2]}, {"qas": [3, ASK]}]))
+    assert [line.get("answer") for line in found] == ["1781", None, "1781"]

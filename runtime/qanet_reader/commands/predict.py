@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file",
         nargs="?",
         default=STANDARD_INPUT,
-        help="JSON Lines, a JSON list or a table; standard input if none",
+        help="JSON Lines, a JSON list, a SQuAD file or a table; standard input if none",
     )
     parser.add_argument("--output-file", help="in place of standard output")
     parser.add_argument(
