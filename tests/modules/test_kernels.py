@@ -57,12 +57,15 @@ def test_outputs_and_gradients_equal_pytorchs(name, rate):
     compare_with_pytorch(name, rate)
 
 
-def compare_lstm_with_pytorch(sequences, length, width, scale=1):
-    layer = randomize(torch.nn.LSTM(5, width, batch_first=True))
+def compare_lstm_with_pytorch(sequences, length, width, scale=1, trained=True):
+    layer = randomize(torch.nn.LSTM(5, width, batch_first=True)).requires_grad_(trained)
     x = (scale * torch.randn(sequences, length, 5)).requires_grad_()
     with mock.patch.object(torch.nn.LSTM, "forward", side_effect=AssertionError):
         fast = lstm(layer, x)
-    grad, inputs = torch.randn(sequences, length, width), [x, *layer.parameters()]
+    grad, inputs = (
+        torch.randn(sequences, length, width),
+        [x, *layer.parameters()] if trained else [x],
+    )
     results = [(y, *torch.autograd.grad(y, inputs, grad)) for y in (fast, layer(x)[0])]
     torch.testing.assert_close(*results, atol=2e-4 * scale, rtol=1e-4)
 
@@ -71,6 +74,10 @@ def compare_lstm_with_pytorch(sequences, length, width, scale=1):
 def test_an_lstms_outputs_and_gradients_equal_pytorchs(sequences, length, width, threads):
     with mock.patch.object(torch, "get_num_threads", return_value=threads):
         compare_lstm_with_pytorch(sequences, length, width)
+
+
+def test_a_frozen_lstm_passes_the_gradient_on():
+    compare_lstm_with_pytorch(3, 9, 16, trained=False)
 
 
 def test_an_lstms_gates_saturate_without_overflow():

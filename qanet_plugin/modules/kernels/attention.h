@@ -7,26 +7,6 @@
 
 #include "product.h"
 
-// 2^x for x <= 0, to about 2e-7. The floor keeps later products away from slow subnormal numbers.
-inline Vec power_of_two(Vec x) {
-  x = x < -60 ? Vec{} - 60 : x;
-#ifdef __AVX512F__
-  const Vec whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-#else
-  const Ints exponent = __builtin_convertvector(x - 0.5f, Ints);
-  const Vec whole = __builtin_convertvector(exponent, Vec);
-#endif
-  const Vec t = x - whole;
-  Vec series = t * 0.00133908634f + 0.00967603192f;  // Chebyshev's interpolation on [-0.5, 0.5].
-  for (const float coefficient : {0.0555035711f, 0.240221075f, 0.693147188f, 1.00000008f})
-    series = series * t + coefficient;
-#ifdef __AVX512F__
-  return _mm512_scalef_ps(series, whole);
-#else
-  return series * (Vec)((exponent + 127) << 23);
-#endif
-}
-
 struct Head {
   const Matrix query, key, value;  // each (length, size)
   const bool causal;

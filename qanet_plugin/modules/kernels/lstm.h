@@ -1,7 +1,9 @@
 // The recurrence of an LSTM, for one thread's share of the sequences. Python does the products that
 // span all steps. Every matrix is (steps * sequences, channels), a step at a time.
 #pragma once
-#include "attention.h"
+#include <cmath>
+
+#include "product.h"
 
 inline Vec sigmoid(Vec x) {
   const Vec small = power_of_two((x < 0 ? x : -x) * float(M_LOG2E));

@@ -52,9 +52,12 @@ class _Lstm(torch.autograd.Function):
             output_grads=grad.contiguous(),
             gate_grads=gate_grads,
         )
+        x_grad = operators.product(gate_grads, of_input).view(x.shape)
+        if not any(ctx.needs_input_grad[1:]):
+            return x_grad, None, None, None, None
         bias_grad = gate_grads.sum(0)
         return (
-            operators.product(gate_grads, of_input).view(x.shape),
+            x_grad,
             operators.product(gate_grads.T, x.flatten(0, 1)),
             operators.product(gate_grads[x.size(1) :].T, outputs[:-1].flatten(0, 1)),
             bias_grad,
