@@ -52,3 +52,12 @@ def _unexplained(ours: Tensor, theirs: Tensor) -> Tensor:
             gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-6)
             weight = torch.linalg.solve(gram, ours.T @ theirs)
         return functional.mse_loss(ours @ weight, theirs)
+
+
+def principal_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The affine map to those of the standardised rows, largest first, of mean variance one."""
+    mean, spread = rows.mean(0), rows.std(0, correction=0) + 1e-6
+    variances, directions = torch.linalg.eigh(((rows - mean) / spread).T.cov(correction=0).cpu())
+    weight = directions[:, -count:].flip(1).to(rows) / spread.unsqueeze(1)
+    weight = weight / (variances[-count:].mean() + 1e-6).sqrt().item()
+    return weight, -mean @ weight

@@ -17,6 +17,7 @@ from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores,
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.models.pretrained_reader import PretrainedReader
+from qanet_plugin.modules.distillation import principal_components
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_reader.decoding.answers import NOTHING, decide, merge, window_findings
 from qanet_reader.files.writing import atomic_write
@@ -104,14 +105,9 @@ def _scored(
 def _components(samples: list[np.ndarray]) -> bytes:
     """For each layer, the affine map to its standardised states' principal components."""
     maps, count = [], STATE_SHAPE[1]
-    for states in np.concatenate(samples).swapaxes(0, 1):
-        mean, spread = states.mean(0), states.std(0) + 1e-6
-        standard = (states - mean) / spread
-        variances, directions = np.linalg.eigh(standard.T @ standard / len(states))
-        weight = directions[:, ::-1][:, :count] / spread[:, None]
-        weight /= np.sqrt(variances[-count:].mean() + 1e-6)
-        weight = np.pad(weight, ((0, 0), (0, count - weight.shape[1])))
-        maps.append(np.concatenate([weight, -mean[None] @ weight]))
+    for states in torch.from_numpy(np.concatenate(samples)).float().unbind(1):
+        table = torch.vstack(principal_components(states, count)).numpy()
+        maps.append(np.pad(table, ((0, 0), (0, count - table.shape[1]))))
     return np.stack(maps).astype("<f4").tobytes()
 
 

@@ -14,6 +14,7 @@ from transformers import AutoModelForQuestionAnswering
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.tensors import Labels, send
 from qanet_plugin.modules.basics import look_up, masked
+from qanet_plugin.modules.distillation import principal_components
 from qanet_plugin.modules.joined import take
 from qanet_plugin.modules.reading import Reading
 from qanet_plugin.modules.spans import sentinel_log_odds
@@ -29,15 +30,6 @@ class Opinion(NamedTuple):
     no_answer: Tensor  # (batch,), log-odds
     states: Tensor  # (layers, batch, passage + question, components), in the order of `Joined`
     has_state: Tensor  # (batch, passage + question)
-
-
-def principal_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The affine map to those of the standardised rows, which have a mean variance of one."""
-    mean, spread = rows.mean(0), rows.std(0) + 1e-6
-    variances, directions = torch.linalg.eigh(((rows - mean) / spread).T.cov().cpu())
-    weight = directions[:, -count:].to(rows) / spread.unsqueeze(1)
-    weight = weight / variances[-count:].mean().sqrt().item()
-    return weight, -mean @ weight
 
 
 def _read(network: Any, pieces: Pieces, mask: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
