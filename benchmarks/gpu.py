@@ -63,7 +63,7 @@ class Contender:
         loader = self._trainer.data_loader
         with (
             mock.patch.object(loader, "batches_per_epoch", 2),
-            torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile,
+            torch.profiler.profile() as profile,
         ):
             self._epoch()
         names = ("LaunchKernel", "GraphLaunch", "cudaMemcpy", "cudaMemset")
