@@ -76,6 +76,7 @@ def test_a_graph_gives_the_plain_gradients_as_the_weights_move(
 ):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     trainer = build_trainer(name, tmp_path, trainer__cuda_device=0, model__precision=precision)
+    trainer.data_loader.rounds_up = True
     model, batches = without_chance(trainer.model), list(trainer.data_loader)[:3]
     graphed, tolerance = GraphedReader(model), 1e-3 if precision == "fp32" else 0.1
 

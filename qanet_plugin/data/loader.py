@@ -91,6 +91,7 @@ class SquadV2Loader(DataLoader):
             raise InputError("data_loader: batch_size and batches_per_epoch must be at least 1.")
         self.batch_size = batch_size
         self.batches_per_epoch = batches_per_epoch
+        self.rounds_up = False  # For a trainer to set, if its model is blind to more padding.
         self._training = reader.training
         self._everything = reader.read_all(data_path)
         self._windower = reader.windower
@@ -169,7 +170,9 @@ class SquadV2Loader(DataLoader):
             return {"batch": batch}
         inputs, labels = batch.tensors(self._vocab, _CPU), batch.labels(_CPU)
         if self._teacher:
-            batch = replace(batch, lesson=self._teacher.lesson(batch, _CPU))
+            batch = replace(batch, lesson=self._teacher.lesson(batch))
+        elif self.rounds_up and not (inputs.running or inputs.fields):
+            inputs = inputs.rounded_up()
         return {"inputs": inputs, "labels": labels, "batch": batch}
 
     def _sent(self, made: dict[str, Any]) -> dict[str, Any]:

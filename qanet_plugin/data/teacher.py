@@ -9,7 +9,7 @@ from allennlp.common import FromParams
 
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores
-from qanet_plugin.data.tensors import Lesson, send
+from qanet_plugin.data.tensors import Lesson
 from qanet_plugin.errors import InputError
 from qanet_plugin.locations import local_path
 from qanet_reader.text.windows import UNLABELLED, Window
@@ -45,7 +45,7 @@ class Teacher(FromParams):
             )
         logger.info("The teacher has read %d of the %d windows", len(known), len(windows))
 
-    def lesson(self, batch: QuestionBatch, device: torch.device) -> Lesson:
+    def lesson(self, batch: QuestionBatch) -> Lesson:
         size = len(batch.windows)
         passage = 1 + max(len(window.passage.ids) for window in batch.windows)
         question = max(len(window.question.ids) for window in batch.windows)
@@ -74,7 +74,7 @@ class Teacher(FromParams):
                 states += [own.states[rows], own.states[len(theirs) + same]]
         joined = np.concatenate([np.empty((0, *STATE_SHAPE), np.float32), *states]) * STATE_STEP
         arrays = (taught, scores, no_answer, np.flatnonzero(has_state), joined)
-        tensors = (send(array, device) for array in arrays)
+        tensors = map(torch.as_tensor, arrays)
         return Lesson(*tensors, self._temperature, *self._weights)  # type: ignore[call-arg,arg-type]
 
     def _scores(self, window: Window) -> Scores | None:

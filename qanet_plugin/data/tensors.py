@@ -8,6 +8,9 @@ import torch
 from allennlp.data import TextFieldTensors, Token, TokenIndexer, Vocabulary
 from allennlp.data.fields import TextField
 from torch import Tensor
+from torch.nn import functional
+
+from qanet_reader.text.arrays import SENTINEL_ID
 
 
 class RunningText(NamedTuple):
@@ -72,6 +75,27 @@ class WindowTensors(NamedTuple):
             renumbered[texts[1]],
             self.running and (self.running[0].select(kept), self.running[1].select(chosen)),
             select_rows(self.fields, rows),
+        )
+
+    def rounded_up(self) -> "WindowTensors":
+        """The same batch, padded to one of a few shapes. It may have no running text or fields."""
+        words = 1 << (len(self.folded) - 1).bit_length()
+
+        def lengthened(ids: Tensor, step: int) -> Tensor:
+            return functional.pad(ids, (0, -ids.size(1) % step, 0, len(self.questions) - len(ids)))
+
+        def more_words(table: Tensor) -> Tensor:
+            return functional.pad(table, (0, 0) * (table.dim() - 1) + (0, words - len(table)))
+
+        passages = lengthened(self.passages, 32)
+        passages[:, 0].fill_(SENTINEL_ID)  # Attention over nothing at all could give NaN.
+        return self._replace(
+            words=map_tensors(self.words, more_words),
+            folded=more_words(self.folded),
+            stems=more_words(self.stems),
+            ends_sentence=more_words(self.ends_sentence),
+            passages=passages,
+            questions=lengthened(self.questions, 16),
         )
 
 

@@ -11,14 +11,12 @@ import torch
 from allennlp.modules import Embedding
 from allennlp.modules.text_field_embedders import BasicTextFieldEmbedder
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from qanet_plugin.data.tensors import Labels, WindowTensors, map_tensors
+from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.verifiers.pooled import PooledVerifier
-from qanet_reader.text.arrays import SENTINEL_ID
 
 
 class _Recording(NamedTuple):
@@ -119,30 +117,8 @@ def is_recordable(model: nn.Module) -> bool:
     )
 
 
-def rounded_up(inputs: WindowTensors) -> WindowTensors:
-    """The same batch, padded to one of a few dozen shapes."""
-    words = 1 << (len(inputs.folded) - 1).bit_length()
-
-    def lengthened(ids: Tensor, rows: int, step: int) -> Tensor:
-        return functional.pad(ids, (0, -ids.size(1) % step, 0, rows - len(ids)))
-
-    def more_words(table: Tensor) -> Tensor:
-        return functional.pad(table, (0, 0) * (table.dim() - 1) + (0, words - len(table)))
-
-    passages = lengthened(inputs.passages, len(inputs.questions), 32)
-    passages[:, 0].fill_(SENTINEL_ID)  # Attention over nothing at all could give NaN.
-    return inputs._replace(
-        words=map_tensors(inputs.words, more_words),
-        folded=more_words(inputs.folded),
-        stems=more_words(inputs.stems),
-        ends_sentence=more_words(inputs.ends_sentence),
-        passages=passages,
-        questions=lengthened(inputs.questions, len(inputs.questions), 16),
-    )
-
-
 class GraphedReader:
-    """A recordable model's training loss, for the batches of our loader."""
+    """A recordable model's training loss, for the batches of a loader that `rounds_up`."""
 
     def __init__(self, model: SpanReader) -> None:
         self._graphed = GraphedLoss(partial(_summed_loss, model), model.parameters())
@@ -160,7 +136,7 @@ class GraphedReader:
             return None
         if inputs.running or inputs.fields or batch["batch"].lesson:
             return None
-        return self._graphed(rounded_up(inputs), batch["labels"]) / batch["batch"].loss_divisor()
+        return self._graphed(inputs, batch["labels"]) / batch["batch"].loss_divisor()
 
 
 def _summed_loss(model: SpanReader, inputs: WindowTensors, labels: Labels) -> Tensor:

@@ -15,6 +15,7 @@ from allennlp.training import GradientDescentTrainer, Trainer, TrainerCallback
 from allennlp.training.trainer import TrainerCheckpoint
 from overrides import overrides
 
+from qanet_plugin.data.loader import SquadV2Loader
 from qanet_plugin.errors import DivergedError
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.storage import save_tensors
@@ -101,7 +102,12 @@ class RecoverableTrainer(GradientDescentTrainer):
 
     @overrides
     def _train_epoch(self, epoch: int) -> dict[str, float]:
-        if self._distributed or not (has_graphs(self.cuda_device) and is_recordable(self.model)):
+        few_shapes = False
+        if isinstance(self.data_loader, SquadV2Loader):
+            # A GPU's libraries plan their work, and graphs are recorded, once for each shape.
+            few_shapes = self.cuda_device.type == "cuda" and is_recordable(self.model)
+            self.data_loader.rounds_up = few_shapes
+        if self._distributed or not (few_shapes and has_graphs(self.cuda_device)):
             self._graphed = None
         elif not (self._graphed and self._graphed.is_current()):
             self._graphed = GraphedReader(self.model)  # type: ignore[arg-type]

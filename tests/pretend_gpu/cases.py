@@ -1,6 +1,7 @@
 """What runs on the pretend GPU. test_pretend_gpu.py gives this file a process of its own."""
 
 import json
+from unittest import mock
 
 import pytest
 import torch
@@ -91,3 +92,16 @@ def test_a_step_has_few_launches_and_only_the_frameworks_waits(name, most, tmp_p
     trainer._train_epoch(1)
     assert simcuda.launches.total() / 2 <= most
     assert [wait for wait in simcuda.waits if wait[0] == "ours"] == []
+
+
+@pytest.mark.parametrize("hooked", [False, True])
+def test_training_rounds_lengths_up_unless_someone_else_would_see_it(hooked, tmp_path):
+    trainer = build_trainer("qanet", tmp_path, trainer__callbacks=[], **ON_GPU)
+    if hooked:
+        trainer.model.pointer.register_forward_hook(lambda *_: None)
+    with mock.patch.object(trainer, "batch_outputs", wraps=trainer.batch_outputs) as step:
+        trainer._train_epoch(0)
+    seen = [call.args[0]["inputs"] for call in step.call_args_list]
+    assert (
+        all(own.passages.size(1) % 32 == own.questions.size(1) % 16 == 0 for own in seen) != hooked
+    )

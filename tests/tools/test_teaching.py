@@ -42,7 +42,7 @@ def scores(tmp_path):
 
 def lesson_for(batch, scores):
     (teacher := Teacher(scores, answerability_weight=0)).open(batch.windows)
-    return teacher.lesson(batch, CPU)
+    return teacher.lesson(batch)
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
-from qanet_plugin.training.graphs import drawing_on_device, is_recordable, rounded_up
+from qanet_plugin.training.graphs import drawing_on_device, is_recordable
 from tests.support import build_trainer, randomize
 
 
@@ -14,7 +14,7 @@ from tests.support import build_trainer, randomize
 def test_rounding_a_batch_up_changes_neither_its_loss_nor_its_gradients(name, tmp_path):
     trainer = build_trainer(name, tmp_path)
     model, batch = randomize(trainer.model).eval(), next(iter(trainer.data_loader))
-    rounded, results = rounded_up(batch["inputs"]), []
+    rounded, results = batch["inputs"].rounded_up(), []
     assert rounded.passages.size(1) % 32 == rounded.questions.size(1) % 16 == 0
     for inputs in (batch["inputs"], rounded):
         loss = model.examine(inputs, batch["labels"]).reading.loss
