@@ -34,7 +34,8 @@ def draw(table: pd.DataFrame) -> Figure:
         loss.plot(rows.epochs, rows.dev_loss, "o-", label=name)
         if name in _PUBLISHED:
             f1.axhline(_PUBLISHED[name], color=line.get_color(), linestyle="--")
-            f1.annotate(f"Published {name}, fully trained", (0.05, _PUBLISHED[name] + 0.15))
+            place = (table.epochs.max(), _PUBLISHED[name] + 0.15)
+            f1.annotate(f"Published {name}, fully trained", place, ha="right")
     f1.set(xlabel="Epochs", ylabel="Dev F1", xlim=(0, None), ymargin=0.1)
     loss.set(xlabel="Epochs", ylabel="Dev loss", xlim=(0, None))
     loss.legend()
