@@ -11,6 +11,7 @@ from allennlp.interpret.saliency_interpreters import SimpleGradient
 
 from qanet_plugin import Reader
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.modules.encoders.stack import SublayerStack
 from tests.pretend_gpu import simcuda
 from tests.support import (
     DEV,
@@ -82,9 +83,12 @@ def test_interpret_works():
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("qanet", 1100), ("qanet_small", 1800), ("bidaf_char", 550)]
+    ("name", "most"), [("qanet", 1120), ("qanet_small", 1590), ("bidaf_char", 530)]
 )
-def test_a_step_has_few_launches_and_only_the_frameworks_waits(name, most, tmp_path):
+def test_a_step_has_few_launches_and_only_the_frameworks_waits(name, most, tmp_path, monkeypatch):
+    """At toy size, and with no sublayer dropped, so that the count does not depend on chance."""
+    draw = SublayerStack._survivors
+    monkeypatch.setattr(SublayerStack, "_survivors", lambda *given: [True for _ in draw(*given)])
     trainer = build_trainer(name, tmp_path, trainer__callbacks=[], **ON_GPU)
     trainer._train_epoch(0)
     simcuda.launches.clear()
