@@ -97,6 +97,14 @@ def test_the_position_signal_is_not_trained():
     assert all(name.startswith(("sublayers.", "norm.")) for name in blocks().state_dict())
 
 
+@pytest.mark.parametrize("length", [512, 513])
+def test_a_long_text_has_the_signal_of_a_short_one_and_goes_on(length):
+    encoder = blocks()
+    signal = encoder._signal_for(torch.zeros(1, length, WIDTH))
+    torch.testing.assert_close(signal[:9], encoder._signal_for(torch.zeros(1, 9, WIDTH)))
+    assert signal[-1, 0].item() == pytest.approx(math.sin(length - 1), abs=1e-5)
+
+
 def test_heads_must_divide_the_hidden_size():
     with pytest.raises(
         InputError, match=r"num_heads \(8\) does not divide its hidden_size \(100\)"

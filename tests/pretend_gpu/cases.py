@@ -11,6 +11,7 @@ from allennlp.interpret.saliency_interpreters import SimpleGradient
 
 from qanet_plugin import Reader
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from tests.pretend_gpu import simcuda
 from tests.support import (
@@ -19,8 +20,10 @@ from tests.support import (
     STOCK_LOADERS,
     URANUS,
     build_trainer,
+    lengths_to_mask,
     on_both_readers,
     probabilities,
+    randomize,
     train,
 )
 
@@ -75,6 +78,23 @@ def test_evaluation_in_several_passes_gives_the_cpus_scores(name):
     assert found == pytest.approx(expected, abs=1e-2)
 
 
+@pytest.mark.parametrize("hooked", [False, True])
+def test_an_encoder_ignores_padding_and_shows_a_hook_the_mask_itself(hooked):
+    encoder = randomize(QaNetBlocks(hidden_size=16, num_heads=2, num_convolutions=1)).eval()
+    mask, seen = lengths_to_mask([11, 3]), []
+    x, grad = torch.randn(2, *mask.shape, 16)
+    if hooked:
+        encoder.sublayers[1].register_forward_pre_hook(lambda _, given: seen.append(given[1].dtype))
+
+    def run(device):
+        own = x.to(device).requires_grad_()
+        y = encoder.to(device)(own, mask.to(device))
+        return y.cpu(), torch.autograd.grad(y, own, grad.to(device))[0].cpu()
+
+    torch.testing.assert_close(run("cuda"), run("cpu"), atol=1e-4, rtol=1e-4)
+    assert seen == [torch.bool] * 2 * hooked
+
+
 def test_interpret_works():
     predictor = Reader.load(FIXTURES / "archives/qanet.tar.gz", cuda_device=0).predictor
     request = {"question": "Who?", "context": URANUS}
@@ -83,7 +103,7 @@ def test_interpret_works():
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("qanet", 1120), ("qanet_small", 1590), ("bidaf_char", 530)]
+    ("name", "most"), [("qanet", 1060), ("qanet_small", 1525), ("bidaf_char", 530)]
 )
 def test_a_step_has_few_launches_and_only_the_frameworks_waits(name, most, tmp_path, monkeypatch):
     """At toy size, and with no sublayer dropped, so that the count does not depend on chance."""

@@ -164,9 +164,10 @@ def _attention(
     if not q.is_cuda:
         return real(q, k, v, attn_mask, dropout_p, is_causal)
     if attn_mask is not None:
-        attn_mask = torch.where(
-            attn_mask, 0.0, torch.scalar_tensor(-torch.inf, dtype=q.dtype, device=q.device)
-        )
+        if attn_mask.dtype == torch.bool:
+            attn_mask = torch.where(
+                attn_mask, 0.0, torch.scalar_tensor(-torch.inf, dtype=q.dtype, device=q.device)
+            )
         if (length := attn_mask.size(-1)) % 8:
             attn_mask = torch.nn.functional.pad(attn_mask, (0, -length % 8))[..., :length]
     return aten._scaled_dot_product_flash_attention_for_cpu(

@@ -11,10 +11,12 @@ from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qanet_plugin.modules.encoders.sublayers import Sublayer
+from qanet_plugin.modules.encoders.sublayers import SelfAttention, Sublayer
 from qanet_plugin.modules.kernels import guards, library, operators
 
 logger = logging.getLogger(__name__)
+
+_STORED_POSITIONS = 512
 
 
 def position_signal(length: int, width: int, device: torch.device) -> Tensor:
@@ -31,6 +33,8 @@ class SublayerStack(Seq2SeqEncoder):
     of L is skipped with probability `(l / L) * (1 - last_survival)`.
     """
 
+    _signal: Tensor
+
     def __init__(
         self, sublayers: list[Sublayer], hidden_size: int, signal_period: int, last_survival: float
     ) -> None:
@@ -40,6 +44,8 @@ class SublayerStack(Seq2SeqEncoder):
         self._hidden_size = hidden_size
         self._signal_period = signal_period
         self._last_survival = last_survival
+        signal = position_signal(_STORED_POSITIONS, hidden_size, self.norm.weight.device)
+        self.register_buffer("_signal", signal, persistent=False)
         # A CUDA graph cannot skip a sublayer. It runs them all, and multiplies some by zero.
         self.draws_on_device = False
 
@@ -71,16 +77,36 @@ class SublayerStack(Seq2SeqEncoder):
         if mask is None:
             mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
         mask = mask.bool().expand(inputs.shape[:2])
-        signal = position_signal(inputs.size(1), self._hidden_size, inputs.device)
-        # Under autocast, the sum that runs through the stack stays in float32.
-        signal = signal.to(
-            torch.float32 if torch.is_autocast_enabled(inputs.device.type) else inputs.dtype
-        )
+        signal = self._signal_for(inputs)
         if self._fits_kernels(inputs, mask):
             return self._forward_packed(inputs, mask, signal)
+        bias = self._shared_bias(inputs, mask)
+
+        def apply(layer: Sublayer, x: Tensor, *gate: Tensor) -> Tensor:
+            takes_bias = bias is not None and guards.is_stock(layer, SelfAttention)
+            return layer(x, bias if takes_bias else mask, *gate)
+
         with operators.same_precision():
-            outputs = self._stack(inputs, signal, lambda layer, x, *gate: layer(x, mask, *gate))
-        return outputs * mask.unsqueeze(2)
+            return self._stack(inputs, signal, apply) * mask.unsqueeze(2)
+
+    def _signal_for(self, inputs: Tensor) -> Tensor:
+        length, device = inputs.size(1), inputs.device
+        is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()  # For any length.
+        if is_recorded or length > _STORED_POSITIONS:
+            signal = position_signal(length, self._hidden_size, device)
+        else:
+            signal = self._signal[:length]
+        # Under autocast, the sum that runs through the stack stays in float32.
+        return signal.to(torch.float32 if torch.is_autocast_enabled(device.type) else inputs.dtype)
+
+    @staticmethod
+    def _shared_bias(inputs: Tensor, mask: Tensor) -> Optional[Tensor]:
+        """The mask as a GPU's attention reads it. Each sublayer would launch this work again."""
+        if not inputs.is_cuda:
+            return None
+        is_cast = torch.is_autocast_enabled("cuda")
+        dtype = torch.get_autocast_dtype("cuda") if is_cast else inputs.dtype
+        return inputs.new_full(mask.shape, -torch.inf, dtype=dtype).masked_fill_(mask, 0)
 
     def _fits_kernels(self, inputs: Tensor, mask: Tensor) -> bool:
         width = self._hidden_size

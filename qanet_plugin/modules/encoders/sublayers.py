@@ -126,6 +126,8 @@ class Convolution(Sublayer):
 
 
 class SelfAttention(Sublayer):
+    """Its mask may also be numbers to add to the scores of the keys."""
+
     def __init__(self, width: int, num_heads: int, dropout: float, *, causal: bool = False) -> None:
         if num_heads < 1 or width % num_heads:
             raise InputError(
@@ -143,7 +145,8 @@ class SelfAttention(Sublayer):
     @overrides
     def branch(self, x: Tensor, mask: Tensor) -> Tensor:
         projected = self.project(self.norm(x)).view(x.size(0), -1, 3, *self.head_shape)
-        query, key, value = projected.permute(2, 0, 3, 1, 4).unbind()  # (batch, head, length, size)
+        # (batch, head, length, size). Split first, their gradients are joined with no second copy.
+        query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
         # Padding comes last, so under a causal mask no real word sees it.
         keys_mask = None if self.causal else mask[:, None, None]
         heads = functional.scaled_dot_product_attention(
