@@ -171,7 +171,7 @@ class SquadV2Loader(DataLoader):
         inputs, labels = batch.tensors(self._vocab, _CPU), batch.labels(_CPU)
         if self._teacher:
             batch = replace(batch, lesson=self._teacher.lesson(batch))
-        elif self.rounds_up and not (inputs.running or inputs.fields):
+        elif self.rounds_up and inputs.has_only_words:
             inputs = inputs.rounded_up()
         return {"inputs": inputs, "labels": labels, "batch": batch}
 

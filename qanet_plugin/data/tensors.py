@@ -77,8 +77,12 @@ class WindowTensors(NamedTuple):
             select_rows(self.fields, rows),
         )
 
+    @property
+    def has_only_words(self) -> bool:
+        return not (self.running or self.fields)
+
     def rounded_up(self) -> "WindowTensors":
-        """The same batch, padded to one of a few shapes. It may have no running text or fields."""
+        """The same batch, which `has_only_words`, padded to one of a few shapes."""
         words = 1 << (len(self.folded) - 1).bit_length()
 
         def lengthened(ids: Tensor, step: int) -> Tensor:

@@ -134,7 +134,7 @@ class GraphedReader:
         inputs = batch.get("inputs")
         if not isinstance(inputs, WindowTensors):
             return None
-        if inputs.running or inputs.fields or batch["batch"].lesson:
+        if not inputs.has_only_words or batch["batch"].lesson:
             return None
         return self._graphed(inputs, batch["labels"]) / batch["batch"].loss_divisor()
 
