@@ -17,12 +17,12 @@ from transformers import (
 from qanet_plugin import Reader, SquadV2Reader
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.modules.reading import Reading
-from recipes.gpu import distil, passages, sampling, shelf
+from recipes.gpu import distil, sampling, shelf
 from recipes.gpu.asking import VariedMixture
 from recipes.gpu.pieces import Speller
 from recipes.gpu.student import scores_loss
 from recipes.gpu.teacher import Opinion
-from tests.support import DEV, ROOT, TINY_ARCHIVE, TRAIN, example
+from tests.support import DEV, ROOT, TINY_ARCHIVE, example
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +37,6 @@ def teacher(tmp_path_factory):
     )
     RobertaForQuestionAnswering(config).save_pretrained(folder)
     return str(folder)
-
-
-@pytest.fixture(scope="module")
-def texts():
-    return list(passages.labelled("squad", read_examples(TRAIN), random.Random(0)))
 
 
 def questions_of(texts):

@@ -7,7 +7,7 @@ from transformers import T5Config, T5ForConditionalGeneration, T5Tokenizer
 
 from qanet_plugin.data.formats.squad import read_examples
 from recipes import lessons, sources
-from recipes.gpu import passages, questions, shelf
+from recipes.gpu import questions, shelf
 from tests.support import TRAIN, example
 
 
@@ -22,11 +22,6 @@ def generator(tmp_path_factory):
     config = T5Config(feed_forward_proj="gated-gelu", tie_word_embeddings=False, **sizes)
     T5ForConditionalGeneration(config).save_pretrained(folder)
     return str(folder)
-
-
-@pytest.fixture(scope="module")
-def texts():
-    return list(passages.labelled("squad", read_examples(TRAIN), random.Random(0)))
 
 
 def test_what_the_generator_is_taught_to_write_reads_back_as_the_questions(generator, texts):
