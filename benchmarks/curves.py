@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 # Hazard et al.'s F1 at the end of training, for the configs that follow their models.
 _PUBLISHED = {"bidaf": 62.81, "bidaf_char": 65.73, "qanet": 56.91}
@@ -34,8 +35,11 @@ def draw(table: pd.DataFrame) -> Figure:
         loss.plot(rows.epochs, rows.dev_loss, "o-", label=name)
         if name in _PUBLISHED:
             f1.axhline(_PUBLISHED[name], color=line.get_color(), linestyle="--")
-            place = (table.epochs.max(), _PUBLISHED[name] + 0.15)
-            f1.annotate(f"Published {name}, fully trained", place, ha="right")
+    f1.legend(
+        [Line2D([], [], color="grey", linestyle="--")],
+        ["Published, fully trained"],
+        loc="lower right",
+    )
     f1.set(xlabel="Epochs", ylabel="Dev F1", xlim=(0, None), ymargin=0.1)
     loss.set(xlabel="Epochs", ylabel="Dev loss", xlim=(0, None))
     loss.legend()
