@@ -80,7 +80,7 @@ class SublayerStack(Seq2SeqEncoder):
         signal = self._signal_for(inputs)
         if self._fits_kernels(inputs, mask):
             return self._forward_packed(inputs, mask, signal)
-        bias = self._shared_bias(inputs, mask)
+        bias = self._shared_bias(inputs, mask) if inputs.is_cuda else None
 
         def apply(layer: Sublayer, x: Tensor, *gate: Tensor) -> Tensor:
             takes_bias = bias is not None and guards.is_stock(layer, SelfAttention)
@@ -91,18 +91,16 @@ class SublayerStack(Seq2SeqEncoder):
 
     def _signal_for(self, inputs: Tensor) -> Tensor:
         length, device = inputs.size(1), inputs.device
-        is_recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()  # For any length.
-        if is_recorded or length > _STORED_POSITIONS:
+        if guards.is_recorded() or length > _STORED_POSITIONS:
             signal = position_signal(length, self._hidden_size, device)
         else:
             signal = self._signal[:length]
         # Under autocast, the sum that runs through the stack stays in float32.
         return signal.to(torch.float32 if torch.is_autocast_enabled(device.type) else inputs.dtype)
 
-    @staticmethod
-    def _shared_bias(inputs: Tensor, mask: Tensor) -> Optional[Tensor]:
+    def _shared_bias(self, inputs: Tensor, mask: Tensor) -> Optional[Tensor]:
         """The mask as a GPU's attention reads it. Each sublayer would launch this work again."""
-        if not inputs.is_cuda:
+        if not any(isinstance(s, SelfAttention) and not s.causal for s in self.sublayers):
             return None
         is_cast = torch.is_autocast_enabled("cuda")
         dtype = torch.get_autocast_dtype("cuda") if is_cast else inputs.dtype

@@ -14,13 +14,18 @@ from qanet_plugin.modules.kernels import library
 def can_run(*tensors: Any) -> bool:
     """Whether a kernel may take the place of PyTorch's operators on these tensors."""
     return (
-        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        not is_recorded()
         and all(map(is_plain, tensors))
         and not torch.is_autocast_enabled("cpu")
         and not _is_intercepted()
         and os.environ.get("QANET_KERNELS") != "0"
         and library.load() is not None
     )
+
+
+def is_recorded() -> bool:
+    """Whether the operators are being recorded, to be run later on inputs of other sizes."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def is_plain(tensor: Any) -> bool:
