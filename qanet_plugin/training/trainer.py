@@ -113,11 +113,17 @@ class RecoverableTrainer(GradientDescentTrainer):
             self._graphed = GraphedReader(self.model)  # type: ignore[arg-type]
         try:
             with tensor_float_32(self.cuda_device):
-                return super()._train_epoch(epoch)
+                metrics = super()._train_epoch(epoch)
         except ValueError as error:
             if str(error) != "nan loss encountered":
                 raise
             raise self._diverged("The loss is not finite") from None
+        if epoch == self._start_after_epochs_completed:
+            # AllenNLP's means count each step from before the checkpoint as a loss of zero.
+            steps = self._batches_in_epoch_completed
+            for name in metrics.keys() & {"loss", "reg_loss"}:
+                metrics[name] *= steps / (steps - self._start_after_batches_in_epoch_completed)
+        return metrics
 
     @overrides
     def rescale_gradients(self) -> Optional[float]:

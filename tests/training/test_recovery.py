@@ -92,6 +92,32 @@ def test_a_finished_run_can_be_given_more_epochs(tmp_path, allennlp):
     torch.testing.assert_close(*weights)
 
 
+def test_a_recovered_epochs_loss_is_the_mean_of_the_steps_that_it_took(tmp_path, monkeypatch):
+    forward, losses = SpanReader.forward, []
+
+    def recording_forward(model, **batch):
+        outputs = forward(model, **batch)
+        if model.training:
+            losses.append(outputs["loss"].item())
+        return outputs
+
+    settings = {
+        "data_loader__batches_per_epoch": 5,
+        "trainer__num_epochs": 2,
+        "trainer__checkpointer__save_every_num_batches": 3,
+        "trainer__checkpointer__keep_most_recent_by_count": 9,
+    }
+    train("bidaf", tmp_path, **settings)
+    for path in tmp_path.glob("model_state_e[12]_*"):
+        path.unlink()
+    monkeypatch.setattr(SpanReader, "forward", recording_forward)
+    train("bidaf", tmp_path, recover=True, **settings)
+    assert len(losses) == 7
+    for epoch, own in enumerate([losses[:2], losses[2:]]):
+        metrics = json.loads((tmp_path / f"metrics_epoch_{epoch}.json").read_text())
+        assert metrics["training_loss"] == pytest.approx(sum(own) / len(own))
+
+
 def test_the_loss_scale_is_recovered(tmp_path):
     settings = {"model__precision": "fp16", "trainer__num_epochs": 2}
     train("qanet_small", tmp_path, **settings)
