@@ -20,13 +20,12 @@ from qanet_plugin.metrics.squad_v2 import SquadV2Metric
 from qanet_plugin.modules.distillation import scores_loss
 from qanet_plugin.modules.reading import Reading
 from qanet_reader.decoding.answers import (
-    NOTHING,
     Attention,
     Findings,
     Prediction,
+    WindowScores,
     decide,
-    merge,
-    window_findings,
+    findings_of,
 )
 from qanet_reader.text.words import SENTINEL
 
@@ -194,7 +193,7 @@ class WindowModel(Model):
     def findings(
         self, batch: QuestionBatch, *, with_loss: bool = False, read: Optional[Read] = None
     ) -> tuple[list[Findings], torch.Tensor]:
-        findings = {id(example): NOTHING for example in batch.examples}
+        scored: dict[int, list[WindowScores]] = {id(example): [] for example in batch.examples}
         loss = torch.zeros((), device=self.device)
         for part in batch.parts(self.windows_per_pass):
             with self.autocast():
@@ -210,12 +209,9 @@ class WindowModel(Model):
                 )
             for window, row in zip(part.windows, rows, strict=True):
                 start, end = row[1:].reshape(2, -1)
-                new = window_findings(window, start, end, float(row[0]), self.max_answer_length)
-                example = window.example
-                findings[id(example)] = merge(
-                    findings[id(example)], new, example.top_k, example.distinct
-                )
-        return [findings[id(example)] for example in batch.examples], loss
+                scored[id(window.example)].append(WindowScores(window, start, end, float(row[0])))
+        words, longest = batch.corpus.words, self.max_answer_length
+        return [findings_of(scored[id(own)], words, longest) for own in batch.examples], loss
 
     def _attention(self, batch: QuestionBatch, found: Findings) -> Attention:
         if (window := found.window) is None:

@@ -19,7 +19,7 @@ from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.models.pretrained_reader import PretrainedReader
 from qanet_plugin.modules.distillation import principal_components
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
-from qanet_reader.decoding.answers import NOTHING, decide, merge, window_findings
+from qanet_reader.decoding.answers import Findings, WindowScores, decide, findings_of
 from qanet_reader.files.writing import atomic_write
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import UNLABELLED, Text, Window
@@ -116,15 +116,27 @@ def _labelled(
 ) -> Iterator[dict[str, Any]]:
     """The unlabelled questions that the teacher declines, or answers with some confidence."""
     for example in (example for example in examples if example.answers is None):
-        findings = NOTHING
-        for own in store.of(example):
-            text = Text(own.offsets, own.offsets, own.offsets)  # Decoding reads offsets alone.
-            window = Window(example, 0, 0, text, text, UNLABELLED, UNLABELLED)
-            start, end = np.pad(own.scores, ((1, 0), (0, 0))).T
-            new = window_findings(window, start, end, own.no_answer, loaded.model.max_answer_length)
-            findings = merge(findings, new, 1)
+        findings = _findings(example, store.of(example), loaded.model.max_answer_length)
         found = decide(example, findings, loaded.model.threshold)
         if found.candidates and (not found.answer or found.score >= _SURE):
             answers = [{"text": found.answer, "answer_start": found.start}] if found.answer else []
             asked = {"id": example.id, "question": example.question, "context": example.contexts[0]}
             yield asked | {"answers": answers, "model_labelled": True}
+
+
+def _findings(example: Example, stored: list[Scores], max_length: int) -> Findings:
+    words: list[str] = []
+
+    def text(tokens: list[str], offsets: np.ndarray) -> Text:
+        ids = np.arange(len(words), len(words) + len(tokens))
+        words.extend(tokens)
+        return Text(ids, offsets, ids)
+
+    scored, context = [], example.contexts[0]
+    for own in stored:
+        question = text(own.question, np.empty((0, 2)))  # Its offsets are not read.
+        passage = text([context[start:end] for start, end in own.offsets], own.offsets)
+        window = Window(example, 0, 0, question, passage, UNLABELLED, UNLABELLED)
+        start, end = np.pad(own.scores, ((1, 0), (0, 0))).T
+        scored.append(WindowScores(window, start, end, own.no_answer))
+    return findings_of(scored, words, max_length)

@@ -12,13 +12,12 @@ import numpy as np
 
 from qanet_reader.api import BaseReader
 from qanet_reader.decoding.answers import (
-    NOTHING,
     Attention,
     Findings,
     Prediction,
+    WindowScores,
     decide,
-    merge,
-    window_findings,
+    findings_of,
 )
 from qanet_reader.errors import InputError
 from qanet_reader.files.streams import found
@@ -148,22 +147,18 @@ class Reader(BaseReader):
         return self._model.run(outputs, inputs | {k: t[used] for k, t in step.tables.items()})
 
     def _finished(self, step: _Step) -> Iterator[Prediction]:
-        findings = {id(example): NOTHING for example in step.examples}
+        scored: dict[int, list[WindowScores]] = {id(example): [] for example in step.examples}
         slope, intercept = self._settings["calibration"]
         while step.passes:
             windows, running = step.passes.popleft()
             if any(np.isnan(scores).any() for scores in running.result()):
                 raise InputError("The model's scores are NaN: its weights are damaged.")
             for window, start, end, no_answer in zip(windows, *running.result(), strict=True):
-                calibrated, example = slope * float(no_answer) + intercept, window.example
-                new = window_findings(
-                    window, start, end, calibrated, self._settings["max_answer_length"]
-                )
-                findings[id(example)] = merge(
-                    findings[id(example)], new, example.top_k, example.distinct
-                )
+                calibrated = slope * float(no_answer) + intercept
+                scored[id(window.example)].append(WindowScores(window, start, end, calibrated))
+        longest = self._settings["max_answer_length"]
         for example in step.examples:
-            own = findings[id(example)]
+            own = findings_of(scored[id(example)], step.texts.words, longest)
             prediction = decide(example, own, self._threshold(example.always_answer))
             if example.attention:
                 prediction = replace(prediction, attention=self._attention(step, own))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from qanet_plugin.modules.basics import masked
 from qanet_plugin.modules.spans import best_span, sentinel_log_odds
-from qanet_reader.decoding.answers import NOTHING, Findings, decide, merge
+from qanet_reader.decoding.answers import Findings, decide, merge
 from qanet_reader.decoding.spans import ranked_spans
 from tests.support import example
 
@@ -45,18 +45,6 @@ def test_the_decoder_equals_brute_force(length, padding, max_length, k, seed):
     assert list(found.values()) == pytest.approx(given_an_answer, rel=1e-3)
     odds = math.log(p[0] * q[0] / products[ranked[0]]) / 2
     assert sentinel_log_odds(start, end, max_length).item() == pytest.approx(odds, abs=1e-4)
-
-
-@pytest.mark.parametrize("place", [0, 500, 1000])
-def test_windows_that_hold_nothing_do_not_outvote_the_one_with_the_answer(place):
-    windows = [Findings(0.9999, {(0, 0, 1): math.log(1e-4)})] * 1000
-    windows.insert(place, Findings(0.3, {(0, 2, 5): math.log(0.5)}))
-    merged = NOTHING
-    for window in windows:
-        merged = merge(merged, window, top_k=1)
-    prediction = decide(example("Q?", "a cat"), merged, threshold=0.5)
-    assert (prediction.answer, prediction.no_answer_probability) == ("cat", 0.3)
-    assert prediction.score == pytest.approx(0.5)
 
 
 def test_a_span_that_two_windows_share_is_listed_once_with_its_better_score():

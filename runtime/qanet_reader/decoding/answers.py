@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 
 from qanet_reader.decoding.edges import Edges
 from qanet_reader.decoding.spans import ranked_spans
+from qanet_reader.decoding.weighing import log_weights
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import Window
 
@@ -27,7 +28,7 @@ class Attention:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A span. `score` is the probability that its window holds an answer and that this is it."""
+    """A span. `score` is the probability that there is an answer and that this is it."""
 
     answer: str
     start: int
@@ -85,25 +86,42 @@ class Findings(NamedTuple):
 NOTHING = Findings(1.0, {})
 
 
-def window_findings(
-    window: Window, start: np.ndarray, end: np.ndarray, no_answer: float, max_length: int
-) -> Findings:
-    """From the log-probabilities of a padded window with its sentinel, and the log-odds of none."""
+class WindowScores(NamedTuple):
+    """What a reader makes of one window."""
+
+    window: Window
+    start: np.ndarray  # Log-probabilities, with the sentinel and any padding.
+    end: np.ndarray
+    no_answer: float  # Log-odds.
+
+
+def findings_of(scored: Sequence[WindowScores], words: Sequence[str], max_length: int) -> Findings:
+    """From all the windows of one question. `words` spells their tokens' ids."""
+    if not scored:
+        return NOTHING
+    windows, no_answer = [own.window for own in scored], [own.no_answer for own in scored]
+    # A question is as answerable as its best window, so empty windows cannot outvote that one.
+    # In float64, confident windows still differ from each other and from 0 and 1.
+    log_no, log_yes = (-np.logaddexp(0, [-min(no_answer), min(no_answer)])).tolist()
+    example, findings = windows[0].example, NOTHING
+    for own, weight in zip(scored, log_weights(windows, no_answer, words), strict=True):
+        spans = ((place, score + log_yes + weight) for place, score in _spans(own, max_length))
+        new = Findings(math.exp(log_no), _first(spans, example.top_k, example.distinct), own.window)
+        findings = merge(findings, new, example.top_k, example.distinct)
+    return findings
+
+
+def _spans(scored: WindowScores, max_length: int) -> Iterator[tuple[Place, float]]:
+    """From the best down, with their log-probabilities given that the window holds the answer."""
+    window, start, end, _ = scored
     offsets = window.passage.offsets
     words = slice(1, 1 + len(offsets))
-    # In float64, confident windows still differ from each other and from 0 and 1.
-    log_no, log_yes = (-np.logaddexp(0, [-no_answer, no_answer])).tolist()
     edges = Edges(
         window.example.contexts[window.context_index], int(offsets[0, 0]), int(offsets[-1, 1])
     )
-
-    def spans() -> Iterator[tuple[Place, float]]:
-        for first, last, score in ranked_spans(start[words], end[words], offsets, max_length):
-            if mended := edges.mended(int(offsets[first, 0]), int(offsets[last, 1])):
-                yield (window.context_index, *mended), score + log_yes
-
-    example = window.example
-    return Findings(math.exp(log_no), _first(spans(), example.top_k, example.distinct), window)
+    for first, last, score in ranked_spans(start[words], end[words], offsets, max_length):
+        if mended := edges.mended(int(offsets[first, 0]), int(offsets[last, 1])):
+            yield (window.context_index, *mended), score
 
 
 def _first(ranked: Iterable[tuple[Place, float]], top_k: int, distinct: bool) -> dict[Place, float]:
@@ -125,7 +143,7 @@ def _first(ranked: Iterable[tuple[Place, float]], top_k: int, distinct: bool) ->
 
 
 def merge(one: Findings, other: Findings, top_k: int, distinct: bool = False) -> Findings:
-    """A question is as answerable as its best window, so empty windows cannot outvote that one."""
+    """The best spans of both, and the lower probability of no answer."""
     both = [*one.log_scores.items(), *other.log_scores.items()]
     scores = _first(sorted(both, key=lambda span: (-span[1], span[0])), top_k, distinct)
     leads = all(one.log_scores.get(place) == score for place, score in islice(scores.items(), 1))

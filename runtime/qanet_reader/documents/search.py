@@ -1,7 +1,6 @@
 """Finds the passages that may answer a question, and says how well each fits it."""
 
 import math
-import unicodedata
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,16 +9,9 @@ import regex
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.index import Index
 from qanet_reader.text.cleaning import Cleaned
+from qanet_reader.text.terms import COMMON, plain_words, rarity, stems
 from qanet_reader.text.words import stem
 
-_WORD = regex.compile(r"[\p{L}\p{N}]+")
-_COMMON = frozenset(
-    _WORD.findall(
-        """a about an and are as at be been by can could did do does for from had has have how i in
-        is it its many me much my of on or s should that the their there these they this to was we
-        were what when where which who whom whose why will with would you your"""
-    )
-)
 _MOST_TERMS = 32
 # Only passages that have one of the rarest terms are ranked, so time hardly grows with the folder.
 _MOST_RANKED = 2500
@@ -40,8 +32,8 @@ class Fit(NamedTuple):
 
 
 def search(index: Index, question: str) -> list[tuple[Document, Fit]]:
-    words = _WORD.findall(_plain(Cleaned(question, lambda _: False).text))
-    terms = list(dict.fromkeys([w for w in words if w not in _COMMON] or words))[-_MOST_TERMS:]
+    words = plain_words(Cleaned(question, lambda _: False).text)
+    terms = list(dict.fromkeys([w for w in words if w not in COMMON] or words))[-_MOST_TERMS:]
     with index.database as database:
         database.execute("BEGIN")  # One view, whatever another process writes.
         total = database.execute("SELECT passages FROM total").fetchone()[0]
@@ -52,15 +44,15 @@ def search(index: Index, question: str) -> list[tuple[Document, Fit]]:
             for hit in database.execute(_RANKED, (query, _CANDIDATES))
         ]
         found = [(score, index.passage(row)) for score, row in sorted(ranked)[:_CANDIDATES]]
-    rarity = {stem(t): math.log(1 + (total + 0.5) / (n + 0.5)) for t, n in counts.items()}
+    weights = {stem(t): rarity(n, total) for t, n in counts.items()}
     asked = set(pairwise(map(stem, terms)))
 
-    def share(stems: list[str]) -> float:
-        return sum(rarity[own] for own in rarity.keys() & stems) / sum(rarity.values())
+    def share(held: list[str]) -> float:
+        return sum(weights[own] for own in weights.keys() & held) / sum(weights.values())
 
     def fit(score: float, passage: Document) -> Fit:
         title, text = index.searched_words(passage)
-        named, sentences = _stems(title), [*map(_stems, regex.split(r"[.!?]\s|\n\s*\n", text))]
+        named, sentences = stems(title), [*map(stems, regex.split(r"[.!?]\s|\n\s*\n", text))]
         running = [own for sentence in sentences for own in sentence]
         return Fit(
             score / found[0][0],
@@ -88,14 +80,3 @@ def _queries(counts: dict[str, int]) -> list[str]:
 def _any(terms: list[str]) -> str:
     """A term is letters and digits, in quotes, so it is never the query's syntax."""
     return "(" + " OR ".join(f'"{term}"' for term in terms) + ")"
-
-
-def _plain(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    bare = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFD", text.lower()))
-    return unicodedata.normalize("NFC", bare)
-
-
-def _stems(text: str) -> list[str]:
-    return [stem(word) for word in _WORD.findall(_plain(text)) if word not in _COMMON]
