@@ -67,13 +67,13 @@ def test_windows_that_hold_nothing_do_not_outvote_the_one_with_the_answer(place)
 def test_scores_fall_stay_under_the_chance_of_an_answer_and_ignore_the_windows_order():
     chooser, words = (
         random.Random(0),
-        ["red", "green", "blue", "old", "new", "bell", "door", "lamp"],
+        ["red", "green", "blue", "old", "new", "bell", "door", "cup"],
     )
     read = [
         (" ".join(chooser.sample(words, 4)), chooser.uniform(0.01, 0.99), chooser.uniform(0.3, 0.9))
         for _ in range(12)
     ]
-    one, other = (answer("Which old red lamp ?", *own, top_k=20) for own in (read, read[::-1]))
+    one, other = (answer("Which old red cup ?", *own, top_k=20) for own in (read, read[::-1]))
     scores = [candidate.score for candidate in one.candidates]
     assert len(scores) == 20
     assert scores == sorted(scores, reverse=True)
