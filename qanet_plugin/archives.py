@@ -32,7 +32,7 @@ from transformers import AutoConfig, AutoTokenizer
 from qanet_bootstrap.archives import ArchiveError, size_limit
 from qanet_plugin import hub
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import SHIPPED_MODEL, PathOrStr, local_path
+from qanet_plugin.locations import SHIPPED_MODEL, PathOrStr, expand, local_path
 from qanet_plugin.storage import save_tensors
 from qanet_reader.files.writing import atomic_write
 
@@ -65,9 +65,10 @@ def locate(location: PathOrStr) -> Path:
 
     A run's folder stands for its archive, or for itself if it has trained on since, or has none.
     """
-    signs = (Path(location, name) for name in ("", CONFIG_NAME, _ARCHIVE))
-    if location in SHIPPED and not any(map(Path.is_file, signs)):
-        return SHIPPED[str(location)]
+    named = expand(location) if isinstance(location, str) else location
+    signs = (Path(named, name) for name in ("", CONFIG_NAME, _ARCHIVE))
+    if named in SHIPPED and not any(map(Path.is_file, signs)):
+        return SHIPPED[str(named)]
     if name := hub.reader_named(location):
         return Path(_stand_in(name).name)
     found = local_path(location)

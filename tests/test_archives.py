@@ -18,6 +18,12 @@ def test_a_new_archive_has_the_format_and_a_later_one_is_refused(trained, tmp_pa
         Reader.load(tmp_path / "later.tar.gz")
 
 
+@pytest.mark.parametrize("name", archives.SHIPPED)
+def test_a_variable_may_hold_a_shipped_models_name(name, monkeypatch):
+    monkeypatch.setenv("READER_ARCHIVE", name)
+    assert archives.locate("$READER_ARCHIVE") == archives.SHIPPED[name]
+
+
 @pytest.mark.parametrize("finished", [True, False])
 def test_every_command_takes_a_runs_folder(trained, tmp_path, allennlp, monkeypatch, finished):
     run = shutil.copytree(trained("bidaf").parent, tmp_path / "run")
