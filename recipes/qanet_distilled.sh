@@ -26,9 +26,14 @@ teach others
 teach squad
 
 python -m recipes.mixture "$LESSONS"
-allennlp train training_configs/qanet_distilled.jsonnet -s "$LESSONS/run" --recover
-allennlp squad-tune "$LESSONS/run/model.tar.gz" '$SQUAD_DIR/dev-v2.0.json' --calibrate \
-  --output-file "$LESSONS/calibrated.tar.gz"
-allennlp squad-pack "$LESSONS/calibrated.tar.gz" \
-  --output-file qanet_plugin/pretrained/qanet-distilled.tar.gz
+stage() {
+  allennlp train "training_configs/$1.jsonnet" -s "$LESSONS/$1" --recover
+  allennlp squad-tune "$LESSONS/$1/model.tar.gz" '$SQUAD_DIR/dev-v2.0.json' --calibrate \
+    --output-file "$LESSONS/calibrated.tar.gz"
+  allennlp squad-pack "$LESSONS/calibrated.tar.gz" --output-file "${@:2}"
+}
+stage qanet_taught "$LESSONS/taught.tar.gz"
+python -m recipes.growing "$LESSONS/taught.tar.gz" "$LESSONS/grown.tar.gz"
+# More bits, because these vectors have been rounded once already.
+stage qanet_distilled qanet_plugin/pretrained/qanet-distilled.tar.gz --bits 8
 allennlp export-onnx qanet-distilled runtime/qanet_reader/pretrained/qanet-distilled.onnx

@@ -1,18 +1,13 @@
-// The shipped qanet-distilled. recipes/qanet_distilled.sh makes its data, and runs it.
-(import 'distil.jsonnet') + {
-  train_data_path: '$LESSONS/mixture.jsonl',
-  // The epochs together read the mixture once.
-  data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$LESSONS/scores.db' } },
+// The shipped qanet-distilled: qanet_taught, grown, and trained on labels alone.
+// recipes/qanet_distilled.sh makes its data and its first weights, and runs it.
+(import 'finetune.jsonnet') + {
+  train_data_path: '$LESSONS/labels.jsonl',
+  data_loader+: { batch_size: 64, batches_per_epoch: 1000 },
   dataset_reader+: { negative_windows: 1 },
-  model+: {
-    pretrained_file: 'qanet-small',
-    reload_vectors: true,
-    calibration: [1, 0],
-    word_dropout: 0.04,
-  },
+  model+: { pretrained_file: '$LESSONS/grown.tar.gz', calibration: [1, 0], word_dropout: 0.04 },
   trainer+: {
-    num_epochs: 6,
-    optimizer+: { lr: 4e-3, weight_decay: 0.04 },
+    num_epochs: 3,
+    optimizer+: { lr: 1.5e-3, weight_decay: 0.04 },
     learning_rate_scheduler+: { warmup_steps: 100, decay_fraction: 0.8 },
     moving_average+: { decay: 0.997 },
   },

@@ -33,5 +33,8 @@ def test_the_shipped_models_data_is_made_labelled_and_mixed(tmp_path, monkeypatc
     assert (parts["squad"], parts["taught-squad"]) == (squad, 3 * squad)
     assert (parts["others"], parts["taught-others"]) == (2 * 6, 4 * 6)
     assert parts["changed"] == parts["made"] > 0
-    for own in mixed:
+    labels = read_examples(tmp_path / "labels.jsonl")
+    later = Counter(own.id.rsplit("-", 2)[0] for own in labels)
+    assert (later["squad"], later["others"], later["made"]) == (squad, 6, 0)
+    for own in (*mixed, *labels):
         assert all(own.contexts[0].startswith(text, at) for text, at in own.answers)
