@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from qanet_reader.text.terms import rarity, stems
+from qanet_reader.text.terms import rarity, share, stems
 from qanet_reader.text.windows import Text, Window
 
 # What holding all of the question's words adds to a window's log-odds. See docs/results.md.
@@ -37,8 +37,7 @@ def _shares(windows: Sequence[Window], words: Sequence[str]) -> np.ndarray:
     held = [asked & stems_of(window.passage) for window in windows]
     counts = Counter(own for found in held for own in found)
     weights = {own: rarity(counts[own], len(windows)) for own in sorted(asked)}
-    totals = [sum(weight for own, weight in weights.items() if own in found) for found in held]
-    return np.array(totals) / (sum(weights.values()) or 1)
+    return np.array([share(weights, found) for found in held])
 
 
 _stems = lru_cache(maxsize=2**15)(stems)

@@ -9,7 +9,7 @@ import regex
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.index import Index
 from qanet_reader.text.cleaning import Cleaned
-from qanet_reader.text.terms import COMMON, plain_words, rarity, stems
+from qanet_reader.text.terms import COMMON, plain_words, rarity, share, stems
 from qanet_reader.text.words import stem
 
 _MOST_TERMS = 32
@@ -47,18 +47,15 @@ def search(index: Index, question: str) -> list[tuple[Document, Fit]]:
     weights = {stem(t): rarity(n, total) for t, n in counts.items()}
     asked = set(pairwise(map(stem, terms)))
 
-    def share(held: list[str]) -> float:
-        return sum(weights[own] for own in weights.keys() & held) / sum(weights.values())
-
     def fit(score: float, passage: Document) -> Fit:
         title, text = index.searched_words(passage)
         named, sentences = stems(title), [*map(stems, regex.split(r"[.!?]\s|\n\s*\n", text))]
         running = [own for sentence in sentences for own in sentence]
         return Fit(
             score / found[0][0],
-            share(named + running),
-            max(map(share, sentences)),
-            share(named + running[:8]),
+            share(weights, named + running),
+            max(share(weights, sentence) for sentence in sentences),
+            share(weights, named + running[:8]),
             len(asked.intersection(pairwise(named + running))) / max(1, len(asked)),
             math.log(total),
         )

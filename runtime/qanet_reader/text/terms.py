@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Iterable
 
 import regex
 
@@ -33,3 +34,10 @@ def stems(text: str) -> list[str]:
 def rarity(holding: int, total: int) -> float:
     """The weight of a word that `holding` of `total` passages have."""
     return math.log(1 + (total + 0.5) / (holding + 0.5))
+
+
+def share(weights: dict[str, float], held: Iterable[str]) -> float:
+    """How much of a question a text holds, from 0 to 1, by the weights of the question's stems."""
+    found = set(held)
+    total = sum(weight for own, weight in weights.items() if own in found)
+    return total / (sum(weights.values()) or 1)
