@@ -5,7 +5,7 @@ DEMO := build/demo
 # Installed the usual way, it would be imported by every `allennlp` command.
 PEER := .venv/peer
 
-.PHONY: setup demo test lint bench gpu-check
+.PHONY: setup demo test test-all lint bench gpu-check
 
 setup: .venv/.ready
 
@@ -26,13 +26,20 @@ demo: setup
 	$(BIN)/allennlp answer "When was Uranus discovered?" fixtures/uranus.txt
 	$(BIN)/allennlp answer "When was Pluto discovered?" fixtures/uranus.txt
 
+# Each worker takes one core.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
 test: setup
-	$(BIN)/pytest
+	$(PYTEST) -m 'not slow'
+
+test-all: setup
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: setup
 	$(BIN)/python -m benchmarks.run

@@ -23,8 +23,8 @@ def main() -> None:
     reader = Reader.load(args.model, overrides=args.overrides)
     for name in args.data:
         examples = read_examples(name)
-        found = reader.answer_batch((e.question, e.contexts) for e in examples)
-        pairs = list(zip(found, examples, strict=True))
+        predictions = reader.answer_batch((e.question, e.contexts) for e in examples)
+        pairs = list(zip(predictions, examples, strict=True))
         decided, always = (
             [
                 outcome(getattr(p, key), e.gold_texts, p.best_candidate, p.no_answer_probability)

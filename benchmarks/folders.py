@@ -21,8 +21,7 @@ from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.formats.text import read_text
 from qanet_plugin.metrics.answer_scores import exact_and_f1
 from qanet_reader import Folder, Reader
-from qanet_reader.documents import ranking
-from qanet_reader.documents.search import search
+from qanet_reader.documents.search import Fit, search
 from qanet_reader.reader import DEFAULT_MODEL
 from qanet_reader.text.examples import Example
 
@@ -53,14 +52,16 @@ def measure(reader: Reader, everything: list[Example], titles: dict[str, str]) -
     asked = [example for example in everything if example.answers]
     given = reader.answer_batch((e.question, e.contexts) for e in asked)
     with folder_of(reader, passages, titles) as folder:
-        found = [folder.answer(example.question) for example in asked]
-    best = [own["candidates"][0]["answer"] if own["candidates"] else "" for own in found]
+        results = [folder.answer(example.question) for example in asked]
+    best = [result["candidates"][0]["answer"] if result["candidates"] else "" for result in results]
     figures = {
         "always answering, F1 given the passage": _f1((p.best_candidate for p in given), asked),
         "always answering, F1 from the folder": _f1(best, asked),
         "default decision, F1 given the passage": _f1((p.answer for p in given), asked),
-        "default decision, F1 from the folder": _f1((own["answer"] for own in found), asked),
-        "declined with the passage in the folder, %": 100 * mean(not f["answer"] for f in found),
+        "default decision, F1 from the folder": _f1(
+            (result["answer"] for result in results), asked
+        ),
+        "declined with the passage in the folder, %": 100 * mean(not f["answer"] for f in results),
     }
     random.Random(0).shuffle(passages)
     left_out = [e for e in asked if e.contexts[0] in passages[max(SIZES) :]]
@@ -91,33 +92,18 @@ def _softmax_regression(groups: list[tuple[list[list[float]], list[float]]]) -> 
     return [round(weight, 2) for weight in weights.tolist()]
 
 
-def observed(reader: Reader, everything: list[Example]) -> Iterator[tuple[list, list, list, list]]:
-    """For folders of several sizes. A third of the questions have lost their passage."""
-    chooser, answerable = random.Random(0), [e for e in everything if e.answers]
+def fit(reader: Reader, everything: list[Example]) -> dict[str, float]:
+    """The weights of the search's features, on folders of several sizes."""
+    chooser, answerable, groups = random.Random(0), [e for e in everything if e.answers], []
     for size in (*[12] * 12, *[100] * 3, 1000, 3000):
-        own = chooser.sample(answerable, min(size * 3 // 2, len(answerable)))
-        kept = dict.fromkeys(example.contexts[0] for example in own[: len(own) * 2 // 3])
-        with folder_of(reader, kept) as folder:
+        asked = chooser.sample(answerable, min(size, len(answerable)))
+        with folder_of(reader, dict.fromkeys(example.contexts[0] for example in asked)) as folder:
             folder.refresh()
-            for example in chooser.sample(own, min(len(own), 500)):
-                hits = search(folder._index, example.question)
-                fits = [fit for _, fit in hits]
-                gold = [passage.text in example.contexts[0] for passage, _ in hits]
-                chosen = ranking.worth_reading(fits)
-                read = reader.answer_batch((example.question, hits[at][0].text) for at in chosen)
-                pairs = zip(chosen, read, strict=True)
-                seen = [ranking.evidence(fits[at], reading) for at, reading in pairs]
-                if hits:
-                    yield fits, gold, seen, [gold[at] for at in chosen]
-
-
-def fit(reader: Reader, everything: list[Example]) -> dict[str, list[float]]:
-    rows = list(observed(reader, everything))
-    searched = [([[*own, 1] for own in fits], gold) for fits, gold, _, _ in rows if any(gold)]
-    return {
-        "_SEARCH": _softmax_regression(searched)[:-1],
-        "_BOTH": _softmax_regression([row[2:] for row in rows]),
-    }
+            for example in asked[:500]:
+                hits = search(folder.index, example.question)
+                if any(gold := [float(hit.passage.text in example.contexts[0]) for hit in hits]):
+                    groups.append(([[*hit.fit, 1] for hit in hits], gold))
+    return dict(zip(Fit._fields, _softmax_regression(groups), strict=False))
 
 
 def main() -> None:
@@ -131,7 +117,7 @@ def main() -> None:
         parser.error("--titles is for measure")
     reader, examples = Reader.load(args.model), read_examples(args.data)
     articles = json.loads(read_text(args.data))["data"] if args.titles else []
-    titles = {p["context"]: own["title"] for own in articles for p in own["paragraphs"]}
+    titles = {p["context"]: article["title"] for article in articles for p in article["paragraphs"]}
     figures = fit(reader, examples) if args.job == "fit" else measure(reader, examples, titles)
     print(json.dumps(figures, indent=1))
 

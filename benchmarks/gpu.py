@@ -79,10 +79,14 @@ def summary(contenders: dict[str, Contender], rounds: int = 3) -> Iterator[str]:
     versions = f"torch {torch.__version__}, Python {platform.python_version()}"
     yield f"{torch.cuda.get_device_name()}, {versions}, {os.cpu_count()} cores\n"
     yield "| Training | Questions/s | Launches a step | First three epochs, s |\n|---|---|---|---|"
-    rates = [[own.rate() for own in contenders.values()] for _ in range(rounds)]
-    for (name, own), found in zip(contenders.items(), zip(*rates, strict=True), strict=True):
-        spread = f"{statistics.median(found):,.0f} ({min(found):,.0f} to {max(found):,.0f})"
-        yield f"| {name} | {spread} | {own.launches():,.0f} | {own.warm_up:.0f} |"
+    rates = [[contender.rate() for contender in contenders.values()] for _ in range(rounds)]
+    for (name, contender), measured in zip(
+        contenders.items(), zip(*rates, strict=True), strict=True
+    ):
+        spread = (
+            f"{statistics.median(measured):,.0f} ({min(measured):,.0f} to {max(measured):,.0f})"
+        )
+        yield f"| {name} | {spread} | {contender.launches():,.0f} | {contender.warm_up:.0f} |"
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ def build_trainer(
     from allennlp.common.util import prepare_environment
     from allennlp.data import DatasetReader
 
-    from qanet_plugin.locations import local_path
+    from qanet_plugin.storage.locations import local_path
 
     settings: dict[str, Any] = {
         "train_data_path": str(local_path(data)),
@@ -88,7 +88,10 @@ def _predict(answer: Callable[[list[dict]], object], samples: str) -> dict[str, 
         if elapsed >= SECONDS and count >= SHARED_QUESTIONS:
             break
     # A word is added, so that no text has been seen before.
-    alone = [{**own, "passage": f"{own['passage']} {n}"} for n, own in enumerate(lines[:400:32])]
+    alone = [
+        {**request, "passage": f"{request['passage']} {n}"}
+        for n, request in enumerate(lines[:400:32])
+    ]
     return {
         "predict": count / elapsed,
         "latency_ms": 1000 * statistics.median(seconds(partial(answer, [line])) for line in alone),
@@ -166,12 +169,12 @@ def trained_reader(name: str, samples: str, overrides: dict[str, Any]) -> dict[s
     reader, answered = Reader.load(name, overrides=overrides, cuda_device=device), []
 
     def answer(lines: list[dict]) -> None:
-        found = reader.answer_batch([(line["question"], line["passage"]) for line in lines])
-        answered.append(list(zip(found, lines, strict=True)))
+        predicted = reader.answer_batch([(line["question"], line["passage"]) for line in lines])
+        answered.append(list(zip(predicted, lines, strict=True)))
 
     result = _predict(answer, samples)
     shared = [pair for batch in answered[1:] for pair in batch][:SHARED_QUESTIONS]
-    scores = (exact_and_f1(found.answer, line["gold"])[1] for found, line in shared)
+    scores = (exact_and_f1(predicted.answer, line["gold"])[1] for predicted, line in shared)
     return result | {"f1": 100 * statistics.mean(scores)}
 
 
@@ -179,7 +182,7 @@ def packed_size(name: str) -> dict[str, float]:
     """An archive's, or a Hugging Face reader's with 8-bit matrices, compressed likewise."""
     from transformers import AutoModelForQuestionAnswering
 
-    from qanet_plugin.archives import SHIPPED
+    from qanet_plugin.archives.locating import SHIPPED
 
     if (archive := SHIPPED.get(name, Path(name))).is_file():
         return {"size_mib": archive.stat().st_size / 2**20}

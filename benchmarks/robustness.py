@@ -66,7 +66,7 @@ def main() -> None:
     def answers(question: Change = str, passage: Change = str) -> list[str]:
         passage = cache(passage)
         pairs = ((question(e.question), passage(e.contexts[0])) for e in examples)
-        return [found.answer for found in reader.answer_batch(pairs)]
+        return [prediction.answer for prediction in reader.answer_batch(pairs)]
 
     clean = answers()
     pairs = zip(clean, examples, strict=True)

@@ -151,12 +151,12 @@ def _measure(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     ours, theirs = memory({}, config="qanet"), memory(peer_environment(folder), config=PEER)
     ratios["train_memory"] = [ours["train_memory_mb"] / theirs["train_memory_mb"]]
     work, pairs = _training_gflop_per_question(), zip(training["qanet"], rates, strict=True)
-    ratios["matrix_share"] = [own["train"] * work / rate["best_gflops"] for own, rate in pairs]
-    report["ratios"] = {name: statistics.median(own) for name, own in ratios.items()}
+    ratios["matrix_share"] = [run["train"] * work / rate["best_gflops"] for run, rate in pairs]
+    report["ratios"] = {name: statistics.median(by_round) for name, by_round in ratios.items()}
     report["tables"] |= {
         "Memory": _summary({"qanet": [ours], PEER_QANET: [theirs]}),
         "Large matrices": _summary({"float32": rates}),
-        "Ratios": {name: {"ratio": _spread(own)} for name, own in ratios.items()},
+        "Ratios": {name: {"ratio": _spread(by_round)} for name, by_round in ratios.items()},
     }
 
     reading = _reading_jobs(folder, args.archive, report["skipped"])

@@ -42,10 +42,10 @@ def _launch(*command: object) -> tuple[float, float]:
 
 def _alternating(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     """The median, the lowest and the highest."""
-    found = [[job() for job in jobs.values()] for _ in range(rounds)]
+    by_round = [[job() for job in jobs.values()] for _ in range(rounds)]
     return {
         name: [round(f(values), 3) for f in (median, min, max)]
-        for name, values in zip(jobs, zip(*found, strict=True), strict=True)
+        for name, values in zip(jobs, zip(*by_round, strict=True), strict=True)
     }
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.measure import peak_megabytes, run_job, seconds
 from benchmarks.samples import write_squad
 from qanet_plugin import Reader
+from qanet_plugin.archives.locating import DEFAULT_MODEL
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.locations import SHIPPED_MODEL
 
 QUESTION = "In which year did William Herschel discover Uranus?"
 SENTENCE = "William Herschel discovered the planet Uranus in 1781."
@@ -68,7 +68,7 @@ def _data(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["documents", "data"])
-    parser.add_argument("archive", type=Path, nargs="?", default=SHIPPED_MODEL)
+    parser.add_argument("archive", nargs="?", default=DEFAULT_MODEL)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.what == "documents":

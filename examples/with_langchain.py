@@ -16,15 +16,19 @@ reader = Reader.load()
 
 def retrieve(question: str) -> list[Document]:
     words = set(question.lower().split())
-    return [own for own in DOCUMENTS if words & set(own.page_content.lower().split())]
+    return [
+        document for document in DOCUMENTS if words & set(document.page_content.lower().split())
+    ]
 
 
 def read(inputs: dict[str, Any]) -> dict[str, Any]:
     documents = inputs["documents"]
-    found = reader.answer(inputs["question"], [document.page_content for document in documents])
-    if found.context_index is None:
+    prediction = reader.answer(
+        inputs["question"], [document.page_content for document in documents]
+    )
+    if prediction.context_index is None:
         return {"answer": None}
-    return {"answer": found.answer, **documents[found.context_index].metadata}
+    return {"answer": prediction.answer, **documents[prediction.context_index].metadata}
 
 
 steps = {"documents": RunnableLambda(retrieve), "question": RunnablePassthrough[str]()}

@@ -14,7 +14,7 @@ table = pd.DataFrame(
     }
 )
 pairs = [("When was the ferry built?", text) for text in table["text"].fillna("")]
-found = Reader.load().answer_batch(pairs)
-table["built"] = [prediction.answer or None for prediction in found]
-table["score"] = [prediction.score for prediction in found]
+predictions = Reader.load().answer_batch(pairs)
+table["built"] = [prediction.answer or None for prediction in predictions]
+table["score"] = [prediction.score for prediction in predictions]
 print(table)

@@ -88,7 +88,7 @@ def _archival() -> Iterator[None]:
     @wraps(stock)
     def archive_model(*args: Any, **kwargs: Any) -> str:
         # Until the plugin is imported, no model is one of its own.
-        ours = sys.modules.get("qanet_plugin.archives")
+        ours = sys.modules.get("qanet_plugin.archives.runs")
         return (ours and ours.archive_run(*args, **kwargs)) or stock(*args, **kwargs)
 
     names.update(extracted_archive=extracted_archive, archive_model=archive_model)

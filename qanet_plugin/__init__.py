@@ -7,13 +7,13 @@ if not allennlp_is_installed():
 
 from qanet_plugin import registry  # noqa: F401
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.data.tensors import Labels
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.features.base import Feature, Offsets
 from qanet_plugin.modules.reading import Reading
-from qanet_plugin.modules.verifiers.base import Evidence, Verifier, answerability_loss
+from qanet_plugin.modules.verifier.base import Evidence, Verifier, answerability_loss
 from qanet_plugin.predictors.api import Reader
-from qanet_reader.decoding.answers import Candidate, Prediction
+from qanet_plugin.tensors import Labels
+from qanet_reader.decoding.predictions import Candidate, Prediction
 
 __all__ = [
     "Candidate",

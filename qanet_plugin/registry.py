@@ -26,7 +26,7 @@ import qanet_plugin.modules.encoders.lstm
 import qanet_plugin.modules.encoders.qanet_blocks
 import qanet_plugin.modules.features.close_matches
 import qanet_plugin.modules.features.match_features
-import qanet_plugin.modules.verifiers.pooled
+import qanet_plugin.modules.verifier.pooled
 import qanet_plugin.predictors.span_reader
 import qanet_plugin.training.checkpointer
 import qanet_plugin.training.evaluator
@@ -34,3 +34,4 @@ import qanet_plugin.training.moving_average
 import qanet_plugin.training.optimizers
 import qanet_plugin.training.schedule
 import qanet_plugin.training.trainer
+import qanet_plugin.training.tune_threshold

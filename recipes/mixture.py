@@ -86,12 +86,14 @@ def labelled_parts(chooser: random.Random) -> Parts:
 def write(parts: Parts, path: Path) -> None:
     mixture = []
     for name, (examples, times) in parts.items():
-        own = list(examples)
-        unanswerable = sum(not example.answers for example in own)
-        print(f"{name}: {len(own):,} questions, {unanswerable:,} unanswerable, read {times} times")
+        listed = list(examples)
+        unanswerable = sum(not example.answers for example in listed)
+        print(
+            f"{name}: {len(listed):,} questions, {unanswerable:,} unanswerable, read {times} times"
+        )
         mixture += [
             replace(example, id=f"{name}-{number}-{time}")
-            for number, example in enumerate(own)
+            for number, example in enumerate(listed)
             for time in range(times)
         ]
     sources.write(mixture, path)

@@ -33,8 +33,8 @@ def main() -> None:
     args = parser.parse_args()
     chooser = random.Random(0)
     for source in args.sources:
-        found = set(paragraphs(source, chooser))
-        fit = sorted(p for p in found if 20 <= len(p.split()) <= 120 and not HELD_OUT.search(p))
+        distinct = set(paragraphs(source, chooser))
+        fit = sorted(p for p in distinct if 20 <= len(p.split()) <= 120 and not HELD_OUT.search(p))
         print(*chooser.sample(fit, min(args.each, len(fit))), sep="\n")
 
 

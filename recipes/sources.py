@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from qanet_plugin.data.augment.sentences import content_stems
+from qanet_plugin.data.augment.stems import content_stems
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.formats.vectors import first_words
 from qanet_plugin.data.labels import with_sound_labels
@@ -21,8 +21,8 @@ HELD_OUT = re.compile(r"sleep|insomnia|apnea|narcolep|circadian|coronavir|covid|
 
 
 def labelled(location: str | Path, prefix: str) -> list[Example]:
-    found = with_sound_labels(read_examples(location), prefix, skip_bad=True, counts=Counter())
-    return [replace(example, id=f"{prefix}-{example.id}") for example in found]
+    examples = with_sound_labels(read_examples(location), prefix, skip_bad=True, counts=Counter())
+    return [replace(example, id=f"{prefix}-{example.id}") for example in examples]
 
 
 def squad() -> list[Example]:
@@ -32,7 +32,7 @@ def squad() -> list[Example]:
 def others() -> list[Example]:
     sets = {name: labelled(f"$MORE_DIR/train/{name}.json", name) for name in OTHER_SETS}
     sets["qamr"] = random.Random(0).sample(sets["qamr"], _QAMR)
-    return [example for own in sets.values() for example in own]
+    return [example for examples in sets.values() for example in examples]
 
 
 def common_words() -> list[str]:

@@ -10,17 +10,18 @@ import numpy as np
 from more_itertools import chunked
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from qanet_plugin.data.augment.sentences import WORD, content_stems, sentences
+from qanet_plugin.data.augment.stems import WORD, content_stems
 from qanet_plugin.data.augment.twins import Twin, make_twins
 from qanet_reader.text.examples import Answer, Example
+from qanet_reader.text.sentences import sentences
 
 _ASKING = re.compile(r"\b(how (many|much|long|old)|wh(at|ich|o|om|ose|en|ere|y)|how)\b", re.I)
 _HELPING = re.compile(r"\b(did|does|do|is|was|are|were|has|have|had|can)\b ?")
 
 
 def asking_words(question: str) -> str:
-    found = _ASKING.search(question)
-    return found[0].lower() if found else ""
+    match = _ASKING.search(question)
+    return match[0].lower() if match else ""
 
 
 def _answer(example: Example) -> tuple[str, int]:
@@ -102,10 +103,10 @@ def as_records(examples: list[Example], chooser: random.Random) -> Iterator[Exam
     by_passage: dict[tuple[str, ...], dict[str, Example]] = defaultdict(dict)
     for example in examples:
         by_passage[example.contexts][_answer(example)[0]] = example
-    for own in by_passage.values():
+    for by_answer in by_passage.values():
         entries, taken = [], set[str]()
-        for example in own.values():
-            others = " ".join(e.question for e in own.values() if e is not example)
+        for example in by_answer.values():
+            others = " ".join(e.question for e in by_answer.values() if e is not example)
             shared = content_stems(others) | taken
             words = [w for w in WORD.findall(example.question) if content_stems(w) - shared]
             if words and len(_answer(example)[0]) < 50:
@@ -133,11 +134,11 @@ def as_list(example: Example, chooser: random.Random) -> Example | None:
     listed = chooser.choice(("## {}\n\n", "{}\n", "{}:\n")).format(
         chooser.choice(names or ["Notes"])
     )
-    mark, found = chooser.choice(("- ", "* ", "\u2022 ", "{}. ")), None
+    mark, moved = chooser.choice(("- ", "* ", "\u2022 ", "{}. ")), None
     for number, (first, last) in enumerate(sentences(context), start=1):
         listed += mark.format(number)
         item = context[first:last].rstrip(".")
         if first <= start and start + len(text) <= first + len(item):
-            found = Answer(text, len(listed) + start - first)
+            moved = Answer(text, len(listed) + start - first)
         listed += item + "\n"
-    return replace(example, contexts=(listed,), answers=(found,)) if found else None
+    return replace(example, contexts=(listed,), answers=(moved,)) if moved else None

@@ -4,24 +4,27 @@ import shutil
 
 import pytest
 
-from qanet_plugin import InputError, Reader, archives
+from qanet_plugin import InputError, Reader
+from qanet_plugin.archives.contents import FORMAT
+from qanet_plugin.archives.loading import opened_archive
+from qanet_plugin.archives.locating import SHIPPED, locate
 from tests.support import DEV, FIXTURES, TINY_ARCHIVE, URANUS, read_lines, train
 
 
 def test_a_new_archive_has_the_format_and_a_later_one_is_refused(trained, tmp_path, monkeypatch):
-    with archives.opened(TINY_ARCHIVE) as old, archives.opened(trained("bidaf")) as new:
-        assert (old.format(), new.format()) == (1, archives.FORMAT)
+    with opened_archive(TINY_ARCHIVE) as old, opened_archive(trained("bidaf")) as new:
+        assert (old.format(), new.format()) == (1, FORMAT)
         with monkeypatch.context() as patch:
-            patch.setattr(archives, "FORMAT", 99)
+            patch.setattr("qanet_plugin.archives.contents.FORMAT", 99)
             new.save(tmp_path / "later.tar.gz")
     with pytest.raises(InputError, match=r"has format 99.*Upgrade"):
         Reader.load(tmp_path / "later.tar.gz")
 
 
-@pytest.mark.parametrize("name", archives.SHIPPED)
+@pytest.mark.parametrize("name", SHIPPED)
 def test_a_variable_may_hold_a_shipped_models_name(name, monkeypatch):
     monkeypatch.setenv("READER_ARCHIVE", name)
-    assert archives.locate("$READER_ARCHIVE") == archives.SHIPPED[name]
+    assert locate("$READER_ARCHIVE") == SHIPPED[name]
 
 
 @pytest.mark.parametrize("finished", [True, False])
@@ -34,7 +37,7 @@ def test_every_command_takes_a_runs_folder(trained, tmp_path, allennlp, monkeypa
     monkeypatch.setenv("READER_ARCHIVE", str(run))
     made = [
         run,
-        train("finetune", tmp_path / "tuned", trainer__optimizer__lr=0.0),
+        train("finetune", tmp_path / "tuned", trainer__optimizer__lr=0.0, trainer__callbacks=[]),
         train(
             "frozen_verifier",
             tmp_path / "verified",
@@ -65,4 +68,4 @@ def test_a_shipped_model_goes_by_its_name_unless_a_file_has_it(tmp_path, allennl
     assert json.loads(allennlp("evaluate", "qanet-small", DEV))["f1"] > 60
     os.rmdir("qanet-small")
     shutil.copy(TINY_ARCHIVE, "qanet-small")
-    assert archives.locate("qanet-small").samefile(tmp_path / "qanet-small")
+    assert locate("qanet-small").samefile(tmp_path / "qanet-small")

@@ -49,21 +49,9 @@ def test_a_training_pass_never_waits_for_the_gpu(tmp_path):
     assert loss.isfinite()
 
 
-def test_the_two_switches_are_short_for_the_list_of_features(tmp_path):
-    listed = {"model__features": ["match_features", {"type": "close_matches"}]}
-    off = {"model__match_features": False, "model__close_matches": False}
-    short, *others = (
-        build_trainer("qanet_small", tmp_path, **settings).model.state_dict()
-        for settings in ({}, listed, listed | off)
-    )
-    assert "network.close_matches.similarity" in short
-    for other in others:
-        torch.testing.assert_close(other, short, atol=0, rtol=0)
-
-
 def without_chance(model):
     for part in model.modules():
-        for name, value in (("rate", 0.0), ("_last_survival", 1)):
+        for name, value in (("rate", 0.0), ("last_survival", 1)):
             if hasattr(part, name):
                 setattr(part, name, value)
     return model.train()
@@ -101,7 +89,9 @@ def test_a_graphs_dropout_follows_the_seed(tmp_path):
     for seed in (1, 2, 1):
         torch.manual_seed(seed)
         losses.append(graphed.loss(batch).item())
-    assert losses[0] == losses[2] != losses[1]
+    # `atomicAdd` sums in any order, so equal runs differ in their last bits.
+    assert losses[0] == pytest.approx(losses[2], rel=1e-5)
+    assert losses[0] != pytest.approx(losses[1], rel=1e-4)
 
 
 @pytest.mark.parametrize("graphs", ["0", "1"])

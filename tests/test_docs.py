@@ -34,10 +34,13 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_python_examples_print_the_answer(code, capsys, monkeypatch):
+def test_python_examples_print_what_they_say(code, capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
     exec(code, {})
-    assert capsys.readouterr().out.startswith("1781")
+    printed = capsys.readouterr().out.splitlines()
+    stated = re.findall(r"^ *print\(.*?\)(?:  # (.*))?$", code, re.MULTILINE)
+    assert len(printed) >= len(stated) > 0
+    assert all(line.startswith(start) for line, start in zip(printed, stated, strict=False))
 
 
 def test_commands_have_real_options_and_configs(monkeypatch):

@@ -8,9 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from allennlp.common import file_utils
 
-from qanet_plugin import InputError, downloads
+from qanet_plugin import InputError
 from qanet_plugin.data.formats.vectors import load_vectors
-from qanet_plugin.locations import local_path
+from qanet_plugin.storage import downloads
+from qanet_plugin.storage.locations import local_path
 from tests.support import DEV, TINY_ARCHIVE, TRAIN, train
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from qanet_plugin.storage import save_tensors
+from qanet_plugin.storage.weights import save_tensors
 from qanet_reader.files.writing import atomic_write
 
 

@@ -2,7 +2,7 @@
 local common = import 'common.libsonnet';
 
 common.experiment {
-  reader:: { type: 'squad_v2' },
+  reader:: { type: 'squad_v2', text_version: 2 },
   vocabulary: { type: 'empty' },
   model: { type: 'pretrained_reader', model_name: 'deepset/tinyroberta-squad2' },
   data_loader+: { batch_size: 16 },

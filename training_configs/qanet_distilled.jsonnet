@@ -1,10 +1,10 @@
 // The shipped qanet-distilled: qanet_taught, grown, and trained on labels alone.
 // recipes/qanet_distilled.sh makes its data and its first weights, and runs it.
 (import 'finetune.jsonnet') + {
-  train_data_path: '$LESSONS/labels.jsonl',
+  train_data_path: '$WORK_DIR/labels.jsonl',
   data_loader+: { batch_size: 64, batches_per_epoch: 1000 },
   dataset_reader+: { negative_windows: 1 },
-  model+: { pretrained_file: '$LESSONS/grown.tar.gz', calibration: [1, 0], word_dropout: 0.04 },
+  model+: { pretrained_file: '$WORK_DIR/grown.tar.gz', calibration: [1, 0], word_dropout: 0.04 },
   trainer+: {
     num_epochs: 3,
     optimizer+: { lr: 1.5e-3, weight_decay: 0.04 },

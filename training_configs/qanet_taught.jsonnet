@@ -1,8 +1,8 @@
 // The first stage of qanet-distilled. recipes/qanet_distilled.sh makes its data, and runs it.
 (import 'distil.jsonnet') + {
-  train_data_path: '$LESSONS/mixture.jsonl',
+  train_data_path: '$WORK_DIR/mixture.jsonl',
   // The epochs together read the mixture once.
-  data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$LESSONS/scores.db' } },
+  data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$WORK_DIR/scores.db' } },
   dataset_reader+: { negative_windows: 1 },
   model+: {
     pretrained_file: 'qanet-small',

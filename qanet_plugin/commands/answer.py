@@ -7,9 +7,9 @@ from functools import partial
 from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
+from qanet_plugin.archives.locating import DEFAULT_MODEL
 from qanet_plugin.commands.base import Command, add_device_argument
-from qanet_plugin.data.formats.text import found
-from qanet_plugin.locations import SHIPPED_MODEL
+from qanet_plugin.data.formats.text import located
 from qanet_plugin.predictors.api import Reader
 from qanet_reader.commands import answer
 
@@ -31,8 +31,8 @@ class Answer(Command):
         logging.getLogger("allennlp").setLevel(logging.WARNING)
         load = partial(
             Reader.load,
-            args.model or SHIPPED_MODEL,
+            args.model or DEFAULT_MODEL,
             cuda_device=args.cuda_device,
             overrides=answer.overrides(args),
         )
-        answer.run(args, load, found)
+        answer.run(args, load, located)

@@ -7,12 +7,12 @@ from pathlib import Path
 from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
-from qanet_plugin import archives
+from qanet_plugin.archives.locating import files_of
 from qanet_plugin.commands.base import ModelCommand, add_device_argument, say_written
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_plugin.tools import onnx
 from qanet_plugin.tools.packing import pack
 from qanet_plugin.tools.probe import probe
@@ -126,6 +126,6 @@ class ExportOnnx(ModelCommand):
 
     @overrides
     def run(self, args: argparse.Namespace) -> None:
-        refuse_to_overwrite([args.output], archives.files_of(args.archive))
+        refuse_to_overwrite([args.output], files_of(args.archive))
         onnx.export(args.archive, args.output, int8=args.int8, portable=args.portable)
         say_written(args.output)

@@ -8,9 +8,10 @@ from typing import Any
 
 from allennlp.commands.evaluate import evaluate_from_args
 
-from qanet_plugin import archives
+from qanet_plugin.archives.loading import blaming
+from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import refuse_to_overwrite
+from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_reader.files.writing import atomic_write
 
 # Each option for outputs, with the values of --auto-names that replace it and their suffix.
@@ -35,13 +36,13 @@ def run(args: argparse.Namespace) -> None:
         if len(outputs[option]) != len(data):
             raise InputError(f"{given}: name one output for each of the {len(data)} data files.")
     vectors = json.loads(args.embedding_sources_mapping or "{}").values()
-    inputs: list[Any] = [*data, *archives.files_of(args.archive_file), args.weights_file, *vectors]
+    inputs: list[Any] = [*data, *files_of(args.archive_file), args.weights_file, *vectors]
     refuse_to_overwrite([name for names in outputs.values() for name in names], inputs)
 
     with ExitStack() as stack:
         for option, names in outputs.items():
             partials = [str(stack.enter_context(atomic_write(name))) for name in names]
             setattr(args, option, ",".join(partials))
-        args.archive_file, args.auto_names = str(archives.locate(args.archive_file)), "NONE"
-        with archives.blaming(args.archive_file):
+        args.archive_file, args.auto_names = str(locate(args.archive_file)), "NONE"
+        with blaming(args.archive_file):
             evaluate_from_args(args)

@@ -9,10 +9,11 @@ from allennlp.commands import predict
 from allennlp.common import logging as common_logging
 from more_itertools import chunked
 
-from qanet_plugin import archives
-from qanet_plugin.data.formats.text import found, name_of
+from qanet_plugin.archives.loading import blaming
+from qanet_plugin.archives.locating import files_of, locate
+from qanet_plugin.data.formats.text import located, name_of
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import refuse_to_overwrite
+from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_reader.commands.predict import write_results
 from qanet_reader.files.requests import read_requests
 
@@ -26,10 +27,10 @@ def run(args: argparse.Namespace) -> None:
             "--batch-size must be at least 1, and our models have no --multitask-head."
         )
     graph = json.loads(args.predictor_args.strip() or "{}").get("onnx")
-    inputs = [args.input_file, *archives.files_of(args.archive_file), args.weights_file, graph]
+    inputs = [args.input_file, *files_of(args.archive_file), args.weights_file, graph]
     refuse_to_overwrite([args.output_file], inputs)
-    args.archive_file = str(archives.locate(args.archive_file))
-    with archives.blaming(args.archive_file):
+    args.archive_file = str(locate(args.archive_file))
+    with blaming(args.archive_file):
         predictor = predict._get_predictor(args)
 
     def lines() -> Iterator[tuple[dict[str, Any], str]]:
@@ -50,7 +51,7 @@ def _results(predictor: Any, args: argparse.Namespace) -> Iterator[tuple[str, di
         items, show = predictor._dataset_reader.read(args.input_file), str
         one, many = predictor.predict_instance, predictor.predict_batch_instance
     else:
-        source = found(args.input_file), name_of(args.input_file)
+        source = located(args.input_file), name_of(args.input_file)
         items, show = read_requests(*source, predictor.load_line), json.dumps
         one, many = predictor.predict_json, predictor.predict_batch_json
     for batch in chunked(items, args.batch_size):

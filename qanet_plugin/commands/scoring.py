@@ -10,10 +10,10 @@ from overrides import overrides
 from qanet_plugin.commands.base import Command, say_written
 from qanet_plugin.data.formats.predictions import official_files
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.reports.page import render
 from qanet_plugin.reports.systems import System
+from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_reader.files.writing import atomic_write
 
 _PREDICTIONS = "the output of `allennlp predict`, prediction_text records or an {id: answer} file"
@@ -64,10 +64,9 @@ class SquadReport(Command):
     def run(self, args: argparse.Namespace) -> None:
         refuse_to_overwrite([args.output_file], [args.data, args.predictions, args.baseline])
         examples = read_examples(args.data)
-        baseline = System.read(args.baseline, examples) if args.baseline else None
-        page = render(
-            Path(args.data).name, examples, System.read(args.predictions, examples), baseline
-        )
+        baseline = System.read(args.baseline, examples, args.predictions) if args.baseline else None
+        system = System.read(args.predictions, examples, args.baseline)
+        page = render(Path(args.data).name, examples, system, baseline)
         with atomic_write(args.output_file) as path:
             path.write_text(page, encoding="utf-8", errors="replace")
         say_written(args.output_file)

@@ -15,11 +15,13 @@ from allennlp.common import Params
 from allennlp.common.file_utils import cached_path
 from overrides import overrides
 
-from qanet_plugin import archives
+from qanet_plugin.archives.contents import stored_config
+from qanet_plugin.archives.locating import locate
+from qanet_plugin.archives.settings import is_ours
 from qanet_plugin.commands import evaluating, predicting, training
 from qanet_plugin.commands.base import report_errors
-from qanet_plugin.downloads import cached_copy
 from qanet_plugin.errors import InputError
+from qanet_plugin.storage.downloads import cached_copy
 from qanet_reader.files.writing import is_stream
 
 Run = Callable[[argparse.Namespace], object]
@@ -37,11 +39,11 @@ class _Extended(Subcommand):
         except Exception:  # Each protocol's client has exceptions of its own.
             return False
         try:
-            config = archives.stored_config(archives.locate(name))
+            config = stored_config(locate(name))
         except InputError:
             return True
-        args.archive_file = str(name) if archives.is_ours(config) else args.archive_file
-        return not config or "model" not in config or archives.is_ours(config)
+        args.archive_file = str(name) if is_ours(config) else args.archive_file
+        return not config or "model" not in config or is_ours(config)
 
     @overrides
     def add_subparser(self, parser: argparse._SubParsersAction) -> argparse.ArgumentParser:
@@ -69,7 +71,7 @@ class _Train(_Extended, train.Train):
             return True
         trainer = config.get("trainer")
         has_our_trainer = isinstance(trainer, dict) and trainer.get("type") == "recoverable"
-        return has_our_trainer or archives.is_ours(config)
+        return has_our_trainer or is_ours(config)
 
 
 class _Evaluate(_Extended, evaluate.Evaluate):

@@ -17,10 +17,10 @@ from allennlp.common import Params
 from allennlp.training.util import make_vocab_from_params
 from overrides import overrides
 
-from qanet_plugin import archives
-from qanet_plugin.archives import CONFIG_NAME
+from qanet_plugin.archives.contents import CONFIG_NAME, stored_config
+from qanet_plugin.data.scores import is_score_file
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import existing
+from qanet_plugin.storage.locations import existing
 from qanet_reader.files.writing import PARTIAL_FILES, atomic_write
 
 _INPUT_KEYS = (
@@ -42,17 +42,21 @@ class _Config(Params):
 
 def run(args: argparse.Namespace) -> None:
     config = _Config(Params.from_file(args.param_path, args.overrides).params)
-    folder, recover = Path(args.serialization_dir), args.recover
-    if args.force and not recover:
+    folder, recover, force = Path(args.serialization_dir), args.recover, args.force
+    _shuffle_by_default(config.params)
+    if force and not recover:
         _refuse_to_delete(folder, [args.param_path, *_inputs(config.params)])
-    elif recover and not args.force:
+        if _emptied_but_for_scores(folder):  # AllenNLP takes only an empty folder for a new run.
+            config.to_file(str(folder / CONFIG_NAME))
+            recover, force = True, False
+    if recover and not force:
         recover = _prepare_recovery(folder, config)
     with _logs_fail_briefly():
         train_model(
             config,
             folder,
             recover=recover,
-            force=args.force,
+            force=force,
             node_rank=args.node_rank,
             include_package=args.include_package,
             dry_run=args.dry_run,
@@ -99,6 +103,23 @@ def _refuse_to_delete(folder: Path, inputs: list[str]) -> None:
             )
 
 
+def _emptied_but_for_scores(folder: Path) -> bool:
+    """A teacher's scores took hours. False, with nothing deleted, if there are none."""
+    scores = [path for path in folder.rglob("*") if is_score_file(path)]
+    kept = {k for path in scores for k in (path, Path(f"{path}-journal"), *path.parents)}
+    for path in sorted(set(folder.rglob("*")) - kept, reverse=True) if scores else ():
+        path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+    return bool(scores)
+
+
+def _shuffle_by_default(config: dict[str, Any]) -> None:
+    """Our trainer sees to this itself. AllenNLP's would read the file in order, every epoch."""
+    loader, reader = config.get("data_loader", {}), config.get("dataset_reader", {})
+    is_ours = config.get("trainer", {}).get("type") == "recoverable"
+    if loader.get("type") == "squad_v2" and not (is_ours or reader.get("training")):
+        loader.setdefault("shuffle", True)
+
+
 def _prepare_recovery(folder: Path, config: Params) -> bool:
     """Make the run's folder fit the config where they may differ. False if nothing is saved yet."""
     for leftover in folder.glob(PARTIAL_FILES):
@@ -108,7 +129,7 @@ def _prepare_recovery(folder: Path, config: Params) -> bool:
     with suppress(FileNotFoundError):
         if not (folder / CONFIG_NAME).stat().st_size:  # Stock AllenNLP was killed as it wrote this.
             config.to_file(str(folder / CONFIG_NAME))
-    if not (stored := archives.stored_config(folder)):
+    if not (stored := stored_config(folder)):
         if (folder / CONFIG_NAME).exists():
             raise InputError(
                 f"{folder / CONFIG_NAME}: this is not a config. Restore it, or empty it."
@@ -118,6 +139,7 @@ def _prepare_recovery(folder: Path, config: Params) -> bool:
     for name in ("dataset_reader", "validation_dataset_reader"):
         if "text_version" not in stored.get(name, {}):  # A run keeps the text that it began with.
             config.params.get(name, {}).pop("text_version", None)
+    _shuffle_by_default(stored)
     # AllenNLP refuses to recover if the config differs at all, even just to train for longer.
     trainer = config.params.get("trainer", {})
     if trainer.get("type") == "recoverable" and "num_epochs" in trainer and "trainer" in stored:

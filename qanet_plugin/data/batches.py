@@ -1,46 +1,49 @@
 """Turns windows into tensors, with each distinct word and each distinct passage stored once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from allennlp.data import Token, TokenIndexer, Vocabulary
 
 from qanet_plugin.data.corpus import Corpus, sentinel_token
-from qanet_plugin.data.tensors import (
+from qanet_plugin.tensors import (
     Labels,
-    Lesson,
     RunningText,
+    TeacherScores,
     WindowTensors,
     map_tensors,
     select_rows,
     send,
 )
 from qanet_reader.text.arrays import by_length, distinct_passages
-from qanet_reader.text.examples import Example
-from qanet_reader.text.windows import UNLABELLED, Window
+from qanet_reader.text.windower import WindowBatch
+from qanet_reader.text.windows import UNLABELLED
 
-if TYPE_CHECKING:
-    from qanet_plugin.data.windower import Windower
+
+class TextForm(NamedTuple):
+    """Equal for windowers that give the same tokens for the same text."""
+
+    tokenizer_settings: object
+    text_version: int
+    raw: bool
 
 
 @dataclass(frozen=True, repr=False)
-class QuestionBatch:
-    """Some questions with the windows to read for them: what leads from tensors back to text."""
+class QuestionBatch(WindowBatch):
+    """Windows with the indexers that make their tensors."""
 
-    examples: Sequence[Example]
-    windows: Sequence[Window]
     corpus: Corpus
     indexers: dict[str, TokenIndexer]
-    windower: "Windower"
+    form: TextForm
     fields: Mapping[str, Any] = field(default_factory=dict)  # See `WindowTensors.fields`.
     # The tensors that a loader has made. Without them, they are made when they are asked for.
     given_inputs: WindowTensors | None = None
     given_labels: Labels | None = None
-    lesson: Lesson | None = None  # In training, from the loader's teacher.
+    teacher_scores: TeacherScores | None = None  # In training, from the loader's teacher.
 
     def __repr__(self) -> str:
         return f"QuestionBatch({len(self.examples)} questions, {len(self.windows)} windows)"

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from allennlp.data import TextFieldTensors, Token, TokenIndexer, Vocabulary
 from qanet_plugin.data import tokens
 from qanet_plugin.data.indexers import indexes_word_by_word
 from qanet_plugin.data.placing import tags_of
-from qanet_plugin.storage import cached_arrays
+from qanet_plugin.storage.cache import cached_arrays
 from qanet_reader.text.arrays import RESERVED, Texts, numbered, numbered_tokens
+from qanet_reader.text.tokens import tokenize_cleaned
 from qanet_reader.text.windows import Text
 from qanet_reader.text.words import SENTINEL
 
@@ -57,8 +59,8 @@ class Corpus(Texts):
     def counted_tokens(self) -> list[tuple[Token, int]]:
         """Each distinct token with how often it occurs. The sentinel counts once for each text."""
         counts = enumerate(np.bincount(self._forms).tolist())
-        own = [(self._token(form), count) for form, count in counts if count]
-        return [(sentinel_token(), len(self._numbers)), *own]
+        counted = [(self._token(form), count) for form, count in counts if count]
+        return [(sentinel_token(), len(self._numbers)), *counted]
 
     def _token(self, form: int, start: int = 0, end: int = 0) -> Token:
         word, *tags = self._tagged[form] if self._tagged else (self.words[form],)
@@ -90,9 +92,8 @@ def _with_tags(text: Sequence[Token]) -> Iterable[tuple[tuple, int, int]]:
 
 
 def _tokenize(texts: list[str], clean: bool) -> dict[str, np.ndarray]:
-    words, arrays = numbered_tokens(
-        map(tokens.tokenize_cleaned if clean else tokens.tokenize, texts)
-    )
+    cleaned = partial(tokenize_cleaned, split=tokens.splitter().split, is_word=tokens.is_word)
+    words, arrays = numbered_tokens(map(cleaned if clean else tokens.tokenize, texts))
     joined = "\n".join([*RESERVED, *words]).encode()
     return {"words": np.frombuffer(joined, dtype=np.uint8), **arrays}
 

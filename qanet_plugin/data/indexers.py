@@ -6,8 +6,6 @@ from allennlp.data.token_indexers import SingleIdTokenIndexer, TokenCharactersIn
 from allennlp.data.token_indexers.token_indexer import IndexedTokenList
 from overrides import overrides
 
-UNKNOWN = 1  # AllenNLP's index for a word outside the vocabulary. Padding is 0.
-
 
 @TokenIndexer.register("cased_word")
 class CasedWordIndexer(SingleIdTokenIndexer):

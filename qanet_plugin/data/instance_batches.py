@@ -13,9 +13,9 @@ from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.instances import SOURCE, Source
 from qanet_plugin.data.placing import placed
-from qanet_plugin.data.tensors import RunningText, map_tensors, select_rows
 from qanet_plugin.errors import InputError
-from qanet_reader.text.windows import UNLABELLED, Window
+from qanet_plugin.tensors import RunningText, map_tensors, select_rows
+from qanet_reader.text.windows import UNLABELLED, Window, cut_windows
 from qanet_reader.text.words import SENTINEL
 
 _OWN_FIELDS = ("passage", "question", "span_start", "span_end", "metadata")
@@ -44,21 +44,26 @@ def batch_of_fields(
     corpus = Corpus(range(len(tokens)), tokenizer=tokens.__getitem__)
     windows, rows = [], []
     for row, source in enumerate(sources):
-        texts = corpus[row], corpus[len(sources) + row]
-        for window in source.windower.cut(
-            source.example, source.context_index, *texts, source.question_truncated
+        for window in cut_windows(
+            source.example,
+            source.context_index,
+            corpus[row],
+            corpus[len(sources) + row],
+            size=source.windower.size,
+            overlap=source.windower.overlap,
+            question_truncated=source.question_truncated,
         ):
             windows.append(window._replace(no_answer_offset=source.no_answer_offset))
             rows.append(row)
 
     examples = list({id(source.example): source.example for source in sources}.values())
-    indexers, windower = sources[0].indexers or {}, sources[0].windower
+    indexers, form = sources[0].indexers or {}, sources[0].windower.form
     added = select_rows({k: v for k, v in fields.items() if k not in _OWN_FIELDS}, rows)
     if not windows:
-        return QuestionBatch(examples, windows, corpus, indexers, windower, added)
+        return QuestionBatch(examples, windows, corpus, indexers, form, added)
     width = max(len(source.passage) for source in sources)
     added = map_tensors(added, lambda field: _along_windows(field, windows, width))
-    batch = QuestionBatch(examples, windows, corpus, indexers, windower, added)
+    batch = QuestionBatch(examples, windows, corpus, indexers, form, added)
     if len(set(rows)) < len(rows):
         return batch
 

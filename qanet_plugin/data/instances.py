@@ -8,7 +8,7 @@ import numpy as np
 from allennlp.data import Instance, Token, TokenIndexer
 from allennlp.data.fields import IndexField, MetadataField, TextField
 
-from qanet_plugin.data.windower import Windower
+from qanet_plugin.data.windower import IndexingWindower
 from qanet_reader.text.examples import Answer, Example
 from qanet_reader.text.windows import NO_ANSWER, Span, Window, covering_tokens
 
@@ -20,7 +20,7 @@ class Source:
     """The part of an instance's metadata that leads from its tensors back to text."""
 
     example: Example
-    windower: Windower
+    windower: IndexingWindower
     context_index: int = 0
     no_answer_offset: float = 0.0
     question_truncated: bool = False

@@ -15,19 +15,19 @@ def with_sound_labels(
     """The examples with each answer at its true offset. A bad label never becomes "no answer"."""
     for example in examples:
         stated = example.answers or ()
-        found = [locate(answer, example.contexts[0]) for answer in stated]
+        placed = [locate(answer, example.contexts[0]) for answer in stated]
         fault = None
         if not all(answer.text for answer in stated):
             fault = "the answer's text is empty"
-        elif None in found:
-            text = json.dumps(stated[found.index(None)].text, ensure_ascii=False)
+        elif None in placed:
+            text = json.dumps(stated[placed.index(None)].text, ensure_ascii=False)
             fault = f"the answer {text} is not in its context"
         elif example.is_impossible == bool(stated):
             has = "has an answer" if stated else "has no answer"
             fault = f"is_impossible is {json.dumps(example.is_impossible)}, but the question {has}"
 
         if fault is None:
-            located = tuple(answer for answer in found if answer)
+            located = tuple(answer for answer in placed if answer)
             counts["answer offsets repaired"] += sum(map(tuple.__ne__, located, stated))
             yield example if located == stated else replace(example, answers=located)
         elif skip_bad:
@@ -45,7 +45,7 @@ def offset_faults(examples: Iterable[Example]) -> Iterator[str]:
         for answer in example.answers or ():
             if not answer.text:
                 continue  # Counted as it was read.
-            if (found := locate(answer, example.contexts[0])) is None:
+            if (placed := locate(answer, example.contexts[0])) is None:
                 yield "answers not in their context, scored all the same"
-            elif found != answer:
+            elif placed != answer:
                 yield "answer offsets repaired"

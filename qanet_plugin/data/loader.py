@@ -15,6 +15,7 @@ from allennlp.data import DataLoader, DatasetReader, Instance, TokenIndexer, Voc
 from allennlp.data.data_loaders import MultiProcessDataLoader
 from allennlp.data.fields import TextField
 from allennlp.data.samplers import BucketBatchSampler
+from more_itertools import chunked
 from overrides import overrides
 from torch import distributed
 from torch.utils._pytree import tree_map_only
@@ -23,9 +24,8 @@ from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.data.teacher import Teacher
-from qanet_plugin.data.tensors import send
-from qanet_plugin.data.windower import QuestionSet
 from qanet_plugin.errors import InputError
+from qanet_plugin.tensors import send
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import Window
 
@@ -68,8 +68,9 @@ class SquadV2Loader(DataLoader):
     """Batches for our models, from a `squad_v2` reader.
 
     A training reader gives shuffled batches of `batch_size` windows, and every worker of a
-    distributed run gets equally many. Any other gives each question once, whole and in order.
-    A batch is `inputs` and `labels`, the tensors, and `batch`, the text that they stand for.
+    distributed run gets equally many. Any other gives each question once and whole: in order,
+    unless it is trained on or told to `shuffle`. A batch is `inputs` and `labels`, the tensors,
+    and `batch`, the text that they stand for.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class SquadV2Loader(DataLoader):
         *,
         batch_size: int = 32,
         batches_per_epoch: Optional[int] = None,
+        shuffle: Optional[bool] = None,
         teacher: Optional[Teacher] = None,
     ) -> None:
         if not isinstance(reader, SquadV2Reader) or reader.makes_own_instances:
@@ -92,6 +94,7 @@ class SquadV2Loader(DataLoader):
         self.batch_size = batch_size
         self.batches_per_epoch = batches_per_epoch
         self.rounds_up = False  # For a trainer to set, if its model is blind to more padding.
+        self.shuffle = shuffle  # Left open, a trainer turns it on.
         self._training = reader.training
         self._everything = reader.read_all(data_path)
         self._windower = reader.windower
@@ -103,7 +106,8 @@ class SquadV2Loader(DataLoader):
         self._rank = distributed.get_rank() if is_distributed() else 0
         self._workers = distributed.get_world_size() if is_distributed() else 1
         # The order depends on the config's seed alone, so workers and recovered runs agree on it.
-        self._stream = self._batches(np.random.default_rng(torch.initial_seed()))
+        self._random = np.random.default_rng(torch.initial_seed())
+        self._stream = self._own_share(batch for _ in itertools.count() for batch in self._epoch())
 
     @classmethod
     def for_reader(
@@ -112,6 +116,7 @@ class SquadV2Loader(DataLoader):
         data_path: str,
         batch_size: int = 32,
         batches_per_epoch: Optional[int] = None,
+        shuffle: Optional[bool] = None,
         teacher: Optional[Teacher] = None,
     ) -> DataLoader:
         """This loader, or AllenNLP's for a subclass of our reader that makes its own instances."""
@@ -121,14 +126,15 @@ class SquadV2Loader(DataLoader):
                 data_path,
                 batch_size=batch_size,
                 batches_per_epoch=batches_per_epoch,
+                shuffle=shuffle,
                 teacher=teacher,
             )
         if teacher:
             raise InputError(
                 "data_loader: with a teacher, the reader may not make its own instances."
             )
-        settings: dict[str, Any] = {"batch_size": batch_size}
-        if reader.training:
+        settings: dict[str, Any] = {"batch_size": batch_size, "shuffle": bool(shuffle)}
+        if reader.training and shuffle is not False:
             settings = {"batch_sampler": BucketBatchSampler(batch_size, ["passage"])}
         settings["batches_per_epoch"] = batches_per_epoch
         return MultiProcessDataLoader(reader, data_path, **settings)
@@ -143,7 +149,7 @@ class SquadV2Loader(DataLoader):
 
     @overrides(check_signature=False)
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        source = self._stream if self._training else self._own_share(self._in_order())
+        source = self._stream if self._training else self._own_share(self._whole_questions())
         batches = map(self._with_tensors, itertools.islice(source, len(self)))
         return batches if self._device == _CPU else map(self._sent, _one_ahead(batches))
 
@@ -152,7 +158,7 @@ class SquadV2Loader(DataLoader):
         """One instance that stands for all the text, which is what a vocabulary is made from."""
         corpus, learning = self._everything.corpus, self._windower.for_learning()
         if learning.raw != self._windower.raw:
-            corpus = learning.whole(self._everything.examples).corpus
+            corpus = learning.batch(self._everything.examples).corpus
         yield Instance({"words": _CountedWords(corpus, self._windower.indexers)})
 
     @overrides
@@ -170,41 +176,43 @@ class SquadV2Loader(DataLoader):
             return {"batch": batch}
         inputs, labels = batch.tensors(self._vocab, _CPU), batch.labels(_CPU)
         if self._teacher:
-            batch = replace(batch, lesson=self._teacher.lesson(batch))
+            batch = replace(batch, teacher_scores=self._teacher.scores_for(batch))
         elif self.rounds_up and inputs.has_only_words:
             inputs = inputs.rounded_up()
         return {"inputs": inputs, "labels": labels, "batch": batch}
 
     def _sent(self, made: dict[str, Any]) -> dict[str, Any]:
-        made, lesson = tree_map_only(
-            torch.Tensor, partial(send, device=self._device), (made, made["batch"].lesson)
+        made, teacher_scores = tree_map_only(
+            torch.Tensor, partial(send, device=self._device), (made, made["batch"].teacher_scores)
         )
-        return made | {"batch": replace(made["batch"], lesson=lesson)}
+        return made | {"batch": replace(made["batch"], teacher_scores=teacher_scores)}
 
     def _batch(self, examples: Sequence[Example], windows: list[Window]) -> QuestionBatch:
-        return self._windower.batch(QuestionSet(examples, windows, self._everything.corpus))
+        return replace(self._everything, examples=examples, windows=windows)
 
     def _own_share(self, batches: Iterator[QuestionBatch]) -> Iterator[QuestionBatch]:
         return itertools.islice(batches, self._rank, None, self._workers)
 
-    def _batches(self, random: np.random.Generator) -> Iterator[QuestionBatch]:
-        return self._own_share(batch for _ in itertools.count() for batch in self._shuffled(random))
-
-    def _shuffled(self, random: np.random.Generator) -> Iterator[QuestionBatch]:
-        windows = self._everything.windows
+    def _epoch(self) -> Iterator[QuestionBatch]:
+        windows, random = self._everything.windows, self._random
         lengths = np.array([len(window.passage.ids) for window in windows])
         order = random.permutation(len(windows))
         pools = np.arange(len(windows)) // (_POOL_BATCHES * self.batch_size)
         order = order[np.lexsort((lengths[order], pools))]
-        for first in random.permutation(range(0, len(order), self.batch_size)):
+        firsts = random.permutation(range(0, len(order), self.batch_size))
+        if self.shuffle is False:
+            order, firsts = np.sort(order), np.sort(firsts)
+        for first in firsts:
             chosen = [windows[index] for index in order[first : first + self.batch_size]]
             yield self._batch([window.example for window in chosen], chosen)
 
-    def _in_order(self) -> Iterator[QuestionBatch]:
+    def _whole_questions(self) -> Iterator[QuestionBatch]:
         windows: dict[object, list[Window]] = defaultdict(list)
         for window in self._everything.windows:
             windows[window.example.id].append(window)
-        for first in range(0, len(self._everything.examples), self.batch_size):
-            examples = self._everything.examples[first : first + self.batch_size]
+        ordered = self._everything.examples
+        if self.shuffle:
+            ordered = [ordered[index] for index in self._random.permutation(len(ordered))]
+        for examples in chunked(ordered, self.batch_size):
             chosen = [window for example in examples for window in windows[example.id]]
             yield self._batch(examples, chosen)

@@ -53,7 +53,7 @@ def _range(token: Token, text: str, cursor: int) -> tuple[int, int] | None:
         return (start, start + len(word)) if start >= 0 and text.startswith(word, start) else None
     if token.text_id is not None:
         return None  # A transformer's tokenizer gives offsets to all but its markers.
-    found = (
+    match = (
         re.compile(re.escape(word), re.IGNORECASE).search(text, cursor) if word.strip() else None
     )
-    return found.span() if found else None
+    return match.span() if match else None

@@ -4,6 +4,7 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Optional
 
 from allennlp.common import Params
@@ -11,7 +12,7 @@ from allennlp.data import DatasetReader, Instance, Token, TokenIndexer, Tokenize
 from allennlp.data.fields import TextField
 from overrides import overrides
 
-from qanet_plugin import archives
+from qanet_plugin.archives.settings import use_own_files
 from qanet_plugin.data.augment.one_sided import with_offsets
 from qanet_plugin.data.augment.twins import make_twins
 from qanet_plugin.data.augment.unrelated import unrelated_pairs
@@ -28,11 +29,12 @@ from qanet_plugin.data.instances import (
     update_source,
 )
 from qanet_plugin.data.labels import offset_faults, with_sound_labels
-from qanet_plugin.data.tokens import SquadV2Tokenizer
-from qanet_plugin.data.windower import QuestionSet, Windower
+from qanet_plugin.data.tokens import SquadV2Tokenizer, is_word, split
+from qanet_plugin.data.windower import IndexingWindower
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import PathOrStr, expand
+from qanet_plugin.storage.locations import PathOrStr, expand
 from qanet_reader.text.examples import Example
+from qanet_reader.text.windower import texts_of
 from qanet_reader.text.windows import NO_ANSWER
 
 logger = logging.getLogger(__name__)
@@ -81,9 +83,18 @@ class SquadV2Reader(DatasetReader):
             raise InputError("squad_v2: max_question_length must be at least 1.")
         self.token_indexers = token_indexers or {"tokens": CasedWordIndexer()}
         self.training = training
-        self._cutting = (window_size, window_overlap, max_question_length, text_version)
-        self._tokenizer = tokenizer or SquadV2Tokenizer()
-        self._tokenizer_settings: object = None
+        self._windower = IndexingWindower(
+            split=split,
+            is_word=is_word,
+            size=window_size,
+            overlap=window_overlap,
+            max_question_length=max_question_length,
+            text_version=text_version,
+            tokenizer=tokenizer or SquadV2Tokenizer(),
+            tokenizer_settings=None,
+            indexers=self.token_indexers,
+        )
+        self.tokenizer_settings: object = None  # Its config, unless it is `squad_v2`.
         self._last_passage: tuple[str | None, list[Token]] = (None, [])
         self._negative_windows = negative_windows
         self._max_passage_length = max_passage_length
@@ -97,18 +108,17 @@ class SquadV2Reader(DatasetReader):
     @overrides(check_signature=False)
     def from_params(cls, params: Params, *args: Any, **extras: Any) -> "SquadV2Reader":
         tokenizer = params.duplicate().params.get("tokenizer")
-        archives.use_own_files(params, extras.get("serialization_dir"))
+        use_own_files(params, extras.get("serialization_dir"))
         reader = super().from_params(params, *args, **extras)
-        if type(reader._tokenizer) is not SquadV2Tokenizer:
-            reader._tokenizer_settings = (
-                {"type": tokenizer} if type(tokenizer) is str else tokenizer
-            )
+        if type(reader.windower.tokenizer) is not SquadV2Tokenizer:
+            reader.tokenizer_settings = {"type": tokenizer} if type(tokenizer) is str else tokenizer
         return reader
 
     @property
-    def windower(self) -> Windower:
-        settings = self._tokenizer_settings
-        windower = Windower(self._tokenizer, settings, self.token_indexers, *self._cutting)
+    def windower(self) -> IndexingWindower:
+        windower = replace(
+            self._windower, indexers=self.token_indexers, tokenizer_settings=self.tokenizer_settings
+        )
         return windower.for_learning() if self.training else windower
 
     @property
@@ -119,9 +129,9 @@ class SquadV2Reader(DatasetReader):
 
     def batch(self, examples: Sequence[Example]) -> QuestionBatch:
         """These questions with all their windows."""
-        return self.windower.batch(self.windower.whole(examples))
+        return self.windower.batch(examples)
 
-    def read_all(self, file_path: PathOrStr) -> QuestionSet:
+    def read_all(self, file_path: PathOrStr) -> QuestionBatch:
         """A whole file, and a log line about what was repaired and skipped."""
         name, counts = expand(file_path), Counter[str]()
         examples = read_examples(file_path)[: self.max_instances]
@@ -132,10 +142,10 @@ class SquadV2Reader(DatasetReader):
             result = self._for_training(examples + self._made_up(examples), counts)
             if self._one_sided_offset:
                 windows = with_offsets(result.windows, examples, self._one_sided_offset)
-                result = result._replace(windows=windows)
+                result = replace(result, windows=windows)
         else:
             counts.update(offset_faults(examples))
-            result = self.windower.whole(examples)
+            result = self.batch(examples)
         report = "".join(f"; {what}: {count}" for what, count in counts.items() if count)
         if not result.examples:
             raise InputError(f"{name}: no question is left to read{report}.")
@@ -167,16 +177,16 @@ class SquadV2Reader(DatasetReader):
             logger.info("Adding %d machine-made unanswerable questions", len(made))
         return made
 
-    def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionSet:
+    def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionBatch:
         windower, chooser = self.windower, random.Random(self._seed)
-        questions = windower.cached_questions(examples)
-        corpus = windower.corpus(examples, questions, cached=True)
+        questions = windower.questions(examples, cached=True)
+        corpus = windower.corpus(texts_of(examples, questions), cached=True)
         kept, windows = [], []
         for example, asked in zip(examples, questions, strict=True):
             question, passage = corpus[asked], corpus[example.contexts[0]].ids
-            own = list(windower.windows(example, question, corpus, training=True))
-            answering = [window for window in own if window.label > NO_ANSWER]
-            if not own:
+            cut = list(windower.windows(example, question, corpus, training=True))
+            answering = [window for window in cut if window.label > NO_ANSWER]
+            if not cut:
                 counts["questions skipped for an empty question or context"] += 1
             elif len(question.ids) > windower.max_question_length:
                 counts["questions skipped for max_question_length"] += 1
@@ -185,11 +195,11 @@ class SquadV2Reader(DatasetReader):
             elif example.answers and not answering:
                 counts["questions skipped for an answer that fits no window"] += 1
             else:
-                empty = [window for window in own if window.label == NO_ANSWER]
+                empty = [window for window in cut if window.label == NO_ANSWER]
                 wanted = self._negative_windows + (not answering)
                 kept.append(example)
                 windows += answering + chooser.sample(empty, min(wanted, len(empty)))
-        return QuestionSet(kept, windows, corpus)
+        return QuestionBatch(kept, windows, corpus, windower.indexers, windower.form)
 
     def instances(self, example: Example, no_answer_offset: float = 0.0) -> Iterator[Instance]:
         """One for each of the example's contexts."""
@@ -214,10 +224,10 @@ class SquadV2Reader(DatasetReader):
             passage = [sentinel_token(), *windower.tokens(context)]
             self._last_passage = (context, passage)
         example = Example(None, question, (context,))
-        asked = windower.tokens(windower.questions([example])[0])
-        first = windower.first_read(asked)
-        source = Source(example, windower, question_truncated=first > 0)
-        return make_instance(source, asked[first:], passage[:])
+        asked, is_truncated = windower.question_tokens(example)
+        return make_instance(
+            Source(example, windower, question_truncated=is_truncated), asked, passage[:]
+        )
 
     @overrides
     def apply_token_indexers(self, instance: Instance) -> None:

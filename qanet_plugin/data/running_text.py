@@ -15,7 +15,7 @@ from qanet_plugin.data.formats.text import read_text
 from qanet_plugin.data.indexers import CasedWordIndexer
 from qanet_plugin.data.tokens import tokenize
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import PathOrStr, expand
+from qanet_plugin.storage.locations import PathOrStr, expand
 
 
 @DatasetReader.register("running_text")

@@ -44,6 +44,14 @@ def key_of(example: Example) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:16]
 
 
+def is_score_file(path: Path) -> bool:
+    """By the application id in SQLite's header."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(72)[68:] == _APPLICATION.to_bytes(4)
+
+
 class ScoreFile:
     """Several processes may add to one, while others read it."""
 
@@ -77,13 +85,13 @@ class ScoreFile:
         rows = [
             (
                 key_of(example),
-                own.no_answer,
-                own.offsets.astype("<i4").tobytes(),
-                own.scores.astype("<f2").tobytes(),
-                "\n".join(own.question),
-                own.states.astype(np.int8).tobytes(),
+                scores.no_answer,
+                scores.offsets.astype("<i4").tobytes(),
+                scores.scores.astype("<f2").tobytes(),
+                "\n".join(scores.question),
+                scores.states.astype(np.int8).tobytes(),
             )
-            for example, own in windows
+            for example, scores in windows
         ]
         with self._errors(), self._database:
             self._database.executemany("DELETE FROM windows WHERE key = ?", (r[:1] for r in rows))

@@ -9,9 +9,9 @@ from allennlp.common import FromParams
 
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores
-from qanet_plugin.data.tensors import Lesson
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import local_path
+from qanet_plugin.storage.locations import local_path
+from qanet_plugin.tensors import TeacherScores
 from qanet_reader.text.windows import UNLABELLED, Window
 
 logger = logging.getLogger(__name__)
@@ -45,19 +45,19 @@ class Teacher(FromParams):
             )
         logger.info("The teacher has read %d of the %d windows", len(known), len(windows))
 
-    def lesson(self, batch: QuestionBatch) -> Lesson:
+    def scores_for(self, batch: QuestionBatch) -> TeacherScores:
         size = len(batch.windows)
         passage = 1 + max(len(window.passage.ids) for window in batch.windows)
         question = max(len(window.question.ids) for window in batch.windows)
-        taught, no_answer = np.zeros(size, bool), np.zeros(size, np.float32)
+        is_scored, no_answer = np.zeros(size, bool), np.zeros(size, np.float32)
         scores = np.full((size, passage, 2), _NEVER, np.float32)
         has_state = np.zeros((size, passage + question), bool)
         states = []
         for row, window in enumerate(batch.windows):
-            if not (own := self._scores(window)):
+            if not (stored := self._scores(window)):
                 continue
-            taught[row], no_answer[row] = True, own.no_answer
-            ours, theirs = window.passage.offsets, own.offsets
+            is_scored[row], no_answer[row] = True, stored.no_answer
+            ours, theirs = window.passage.offsets, stored.offsets
             # A start goes to our token that holds its first character, and an end to its last's.
             holding = (
                 ours[:, 1].searchsorted(theirs[:, 0], side="right"),
@@ -65,23 +65,23 @@ class Teacher(FromParams):
             )
             inside = (theirs[:, 1] > ours[0, 0]) & (theirs[:, 0] < ours[-1, 1])
             for side, tokens in enumerate(holding):
-                np.logaddexp.at(scores[row, 1:, side], tokens[inside], own.scores[inside, side])
-            if len(own.states) and self._weights[2]:
+                np.logaddexp.at(scores[row, 1:, side], tokens[inside], stored.scores[inside, side])
+            if len(stored.states) and self._weights[2]:
                 words = (batch.corpus.words[number].lower() for number in window.question.ids)
-                same = np.flatnonzero([*map(str.__eq__, words, own.question)])
+                same = np.flatnonzero([*map(str.__eq__, words, stored.question)])
                 has_state[row, 1 : 1 + len(ours)] = has_state[row, passage + same] = True
                 rows = theirs[:, 1].searchsorted(ours[:, 0], side="right").clip(max=len(theirs) - 1)
-                states += [own.states[rows], own.states[len(theirs) + same]]
+                states += [stored.states[rows], stored.states[len(theirs) + same]]
         joined = np.concatenate([np.empty((0, *STATE_SHAPE), np.float32), *states]) * STATE_STEP
-        arrays = (taught, scores, no_answer, np.flatnonzero(has_state), joined)
+        arrays = (is_scored, scores, no_answer, np.flatnonzero(has_state), joined)
         tensors = map(torch.as_tensor, arrays)
-        return Lesson(*tensors, self._temperature, *self._weights)  # type: ignore[call-arg,arg-type]
+        return TeacherScores(*tensors, self._temperature, *self._weights)  # type: ignore[call-arg,arg-type]
 
     def _scores(self, window: Window) -> Scores | None:
         """The teacher's window that holds nine tenths of this one, and its answer."""
         ours, (first, last) = window.passage.offsets, window.label
-        for own in self._file.of(window.example) if window.label != UNLABELLED else ():
-            inside = (ours[:, 0] >= own.offsets[0, 0]) & (ours[:, 1] <= own.offsets[-1, 1])
+        for stored in self._file.of(window.example) if window.label != UNLABELLED else ():
+            inside = (ours[:, 0] >= stored.offsets[0, 0]) & (ours[:, 1] <= stored.offsets[-1, 1])
             if inside.mean() >= 0.9 and inside[max(0, first - 1) : last].all():
-                return own
+                return stored
         return None

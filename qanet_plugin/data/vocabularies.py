@@ -5,7 +5,7 @@ from typing import Optional
 
 from allennlp.data import Instance, Vocabulary
 
-from qanet_plugin import archives
+from qanet_plugin.archives.loading import opened_archive
 from qanet_plugin.data.formats.vectors import first_words
 
 
@@ -37,7 +37,7 @@ class ExtendedVocabulary(Vocabulary):
     def from_archive_and_instances(
         cls, instances: Iterable[Instance], pretrained_file: str
     ) -> Vocabulary:
-        with archives.opened(pretrained_file) as contents:
+        with opened_archive(pretrained_file) as contents:
             vocab = contents.vocabulary()
         vocab.extend_from_instances(instances)
         return vocab

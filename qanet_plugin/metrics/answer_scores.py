@@ -37,6 +37,12 @@ class Outcome(NamedTuple):
     f1_if_answered: float
     f1_if_declined: float
     no_answer_probability: float | None
+    is_error: bool = False
+
+
+def failure(gold_answers: Sequence[str]) -> Outcome:
+    """For a question that got no prediction. It is wrong by every metric, at any threshold."""
+    return Outcome(bool(gold_answers), not gold_answers, 0.0, 0.0, 0.0, 0.0, 1.0, is_error=True)
 
 
 def outcome(

@@ -30,8 +30,12 @@ def question_scores(outcomes: Sequence[Outcome], name: str) -> list[float]:
 def summarize(outcomes: Sequence[Outcome]) -> dict[str, float]:
     """The metrics from 0 to 100. `best_f1` and `best_threshold` need no-answer probabilities."""
     scores = {name: question_scores(outcomes, name) for name in QUESTION_SCORES}
-    metrics = {name: 100 * math.fsum(own) / max(1, len(own)) for name, own in scores.items()}
+    metrics = {
+        name: 100 * math.fsum(values) / max(1, len(values)) for name, values in scores.items()
+    }
     metrics["questions"] = len(outcomes)
+    if errors := sum(o.is_error for o in outcomes):
+        metrics["errors"] = errors
     if all(o.no_answer_probability is not None for o in outcomes):
         metrics["best_f1"], metrics["best_threshold"] = best_threshold(outcomes)
     return metrics
@@ -47,6 +51,7 @@ class SquadV2Metric(Metric):
 
     def __init__(self) -> None:
         self._outcomes: list[Outcome] = []
+        self.latest: list[Outcome] = []  # Those behind the last metrics.
 
     @overrides(check_signature=False)
     def __call__(
@@ -67,8 +72,8 @@ class SquadV2Metric(Metric):
             shares *= distributed.get_world_size()
             distributed.all_gather_object(shares, self._outcomes)
         self.reset()
-        outcomes = [item for share in shares for item in share]
-        return summarize(outcomes) if outcomes else {}
+        self.latest = [item for share in shares for item in share]
+        return summarize(self.latest) if self.latest else {}
 
     @overrides
     def reset(self) -> None:

@@ -34,12 +34,13 @@ class Bin(NamedTuple):
 
 def calibration(outcomes: Sequence[Outcome]) -> tuple[list[Bin], float]:
     """The filled ones of ten equal-width bins, and the expected calibration error."""
+    outcomes = [outcome for outcome in outcomes if not outcome.is_error]
     stated = np.array([outcome.no_answer_probability for outcome in outcomes], dtype=float)
     observed = np.array([not outcome.has_answer for outcome in outcomes])
     index = np.minimum(stated * 10, 9).astype(int)
     members = [index == number for number in np.unique(index)]
     bins = [Bin(int(m.sum()), stated[m].mean(), observed[m].mean()) for m in members]
-    return bins, sum(b.questions * abs(b.stated - b.observed) for b in bins) / len(outcomes)
+    return bins, sum(b.questions * abs(b.stated - b.observed) for b in bins) / max(1, len(outcomes))
 
 
 def fit_calibration(outcomes: Sequence[Outcome]) -> tuple[float, float]:

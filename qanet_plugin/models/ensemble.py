@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.tensors import Labels
 from qanet_plugin.models.member import Member, ModelOfMembers
 from qanet_plugin.modules.reading import Reading
+from qanet_plugin.tensors import Labels
 
 
 def _log_mean(log_probabilities: Iterable[Tensor]) -> Tensor:
@@ -41,12 +41,12 @@ class ReaderEnsemble(ModelOfMembers):
     @overrides
     def attention(self, batch: QuestionBatch) -> Tensor:
         members: Iterable[Any] = self.members
-        return torch.stack([m.model.attention(m.own(batch)) for m in members]).mean(0)
+        return torch.stack([m.model.attention(m.indexed(batch)) for m in members]).mean(0)
 
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         members: Iterable[Any] = self.members
-        readings = [m.model.calibrated(m.model.read(m.own(batch), labels)) for m in members]
+        readings = [m.model.calibrated(m.model.read(m.indexed(batch), labels)) for m in members]
         no = _log_mean(logsigmoid(reading.no_answer) for reading in readings)
         yes = _log_mean(logsigmoid(-reading.no_answer) for reading in readings)
         return Reading(

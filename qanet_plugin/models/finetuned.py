@@ -3,18 +3,21 @@
 from pathlib import Path
 from typing import Any, Optional
 
+import torch
 from allennlp.common import Params
 from allennlp.common.params import remove_keys_from_params
 from allennlp.data import Vocabulary
 from allennlp.models import Model
 from overrides import overrides
 
-from qanet_plugin import archives
+from qanet_plugin.archives.contents import Contents
+from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.from_files import WordVectorsFromFile
 from qanet_plugin.models.span_reader import SpanReader
 
 _OWN_KEYS = ("type", "word_vectors", "reload_vectors")
+_DECISION = ("threshold", "always_answer", "calibration")  # They would hide the newly fitted ones.
 
 
 @Model.register("finetuned")
@@ -32,16 +35,20 @@ class Finetuned(Model):
     def from_params(
         cls, params: Params, vocab: Vocabulary, serialization_dir: str, **extras: Any
     ) -> Model:
-        changes, own = params.as_dict(quiet=True), archives.Contents(Path(serialization_dir))
+        changes, run = params.as_dict(quiet=True), Contents(Path(serialization_dir))
         if not (source := changes.get("pretrained_file")):
-            return _build(changes, own, vocab)
-        with archives.opened(source) as base:
-            trained = base.load().model
+            return _build(changes, run, vocab)
+        with opened_archive(source) as base:
+            trained = load_model(base.folder).model
             if not isinstance(trained, SpanReader):
                 raise InputError(f"{source}: only a single span_reader can be fine-tuned.")
-            own.set_base(_settings(base.config()["model"], base), base)
-        model = _build(changes, own, trained.vocab)
+            settings = _settings(base.config()["model"], base)
+            run.set_base({k: v for k, v in settings.items() if k not in _DECISION}, base)
+        model = _build(changes, run, trained.vocab)
         model.load_state_dict(trained.state_dict())
+        model.tuned_threshold.fill_(trained.threshold)
+        model.tuned_calibration.copy_(torch.tensor(trained.calibration))
+        model.refits_calibration = True
         _add_words(model, vocab, changes.get("word_vectors"))
         if changes.get("reload_vectors"):
             vectors = model.network.words.word_vectors
@@ -53,7 +60,7 @@ class Finetuned(Model):
         return model
 
 
-def _settings(model: dict[str, Any], contents: archives.Contents) -> dict[str, Any]:
+def _settings(model: dict[str, Any], contents: Contents) -> dict[str, Any]:
     """The settings of a `span_reader`, from those of a model that may be `finetuned`."""
     if model.get("type", "finetuned") != "finetuned":
         return model
@@ -62,7 +69,7 @@ def _settings(model: dict[str, Any], contents: archives.Contents) -> dict[str, A
     return base | {k: value for k, value in model.items() if k not in _OWN_KEYS}
 
 
-def _build(changes: dict[str, Any], contents: archives.Contents, vocab: Vocabulary) -> SpanReader:
+def _build(changes: dict[str, Any], contents: Contents, vocab: Vocabulary) -> SpanReader:
     params = Params(_settings(changes, contents))
     remove_keys_from_params(params)
     model = Model.from_params(params, vocab=vocab, serialization_dir=str(contents.folder))

@@ -11,13 +11,13 @@ from allennlp.data import Vocabulary
 from allennlp.modules import TokenEmbedder
 from overrides import overrides
 
-from qanet_plugin import archives
+from qanet_plugin.archives.loading import opened_archive
 from qanet_plugin.data.formats.vectors import load_vectors
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
 from qanet_plugin.modules.embedders.word_vectors import VectorSource, WordVectors
-from qanet_plugin.modules.verifiers.base import Verifier
-from qanet_plugin.modules.verifiers.transformer import TransformerVerifier
+from qanet_plugin.modules.verifier.base import Verifier
+from qanet_plugin.modules.verifier.transformer import TransformerVerifier
 
 
 def _source(file: Optional[str], width: int, normalize: bool) -> Optional[VectorSource]:
@@ -69,9 +69,11 @@ class CharCnnFromFile(CharCnn):
         super().__init__(vocab, **kwargs)
         if pretrained_file:
             characters = list(vocab.get_token_to_index_vocabulary(self.namespace))
-            vectors, found = load_vectors(pretrained_file, characters, self.embedding.output_dim)
+            vectors, has_vector = load_vectors(
+                pretrained_file, characters, self.embedding.output_dim
+            )
             with torch.no_grad():
-                self.embedding.weight[found] = vectors[found]
+                self.embedding.weight[has_vector] = vectors[has_vector]
 
 
 @Verifier.register("transformer")
@@ -81,7 +83,7 @@ class TransformerVerifierFromFile(TransformerVerifier):
     def __init__(self, *, pretrained_file: Optional[str] = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if pretrained_file:
-            with archives.opened(pretrained_file) as contents:
+            with opened_archive(pretrained_file) as contents:
                 weights = contents.weights().items()
             body = {
                 name.removeprefix("body."): w for name, w in weights if name.startswith("body.")

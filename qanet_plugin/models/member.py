@@ -11,7 +11,8 @@ from allennlp.models import Model
 from overrides import overrides
 from torch import nn
 
-from qanet_plugin import archives
+from qanet_plugin.archives.contents import Contents
+from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError
@@ -34,17 +35,17 @@ class Member(nn.Module, FromParams):
         super().__init__()
         if not name.isalnum():
             raise InputError(f'A member\'s name may hold only letters and digits, not "{name}".')
-        outer = archives.Contents(Path(serialization_dir))
-        own = outer.member(name)
+        outer = Contents(Path(serialization_dir))
+        contents = outer.member(name)
         if pretrained_file:
-            with archives.opened(pretrained_file) as source:
-                archive = source.load()
+            with opened_archive(pretrained_file) as source:
+                archive = load_model(source.folder)
                 outer.add_member(name, source)
             model, reader = archive.model, archive.validation_dataset_reader
-        elif own.folder.is_dir():
-            config, folder = Params(own.config()), str(own.folder)
+        elif contents.folder.is_dir():
+            config, folder = Params(contents.config()), str(contents.folder)
             remove_keys_from_params(config["model"])
-            vocab = own.vocabulary()
+            vocab = contents.vocabulary()
             model = Model.from_params(config["model"], vocab=vocab, serialization_dir=folder)
             settings = config.get("validation_dataset_reader") or config["dataset_reader"]
             reader = DatasetReader.from_params(settings, serialization_dir=folder)
@@ -58,7 +59,7 @@ class Member(nn.Module, FromParams):
                 f"{self._name}: a member reads the outer model's windows, so it cannot have a "
                 f"dataset reader that makes its own instances, as {type(reader).__name__} does."
             )
-        if own.format() == 1 and tuple(model.calibration) != (1, 0):
+        if contents.format() == 1 and tuple(model.calibration) != (1, 0):
             model.calibration = (1.0, 0.0)
             logger.warning(
                 "%s is read without its calibration, as it was when this archive's threshold was "
@@ -72,9 +73,9 @@ class Member(nn.Module, FromParams):
     def train(self, mode: bool = True) -> "Member":
         return self  # Frozen means without dropout, too.
 
-    def own(self, batch: QuestionBatch) -> QuestionBatch:
+    def indexed(self, batch: QuestionBatch) -> QuestionBatch:
         """The batch as this member indexes it."""
-        given, wanted = batch.windower.tokenizer_settings, self._windower.tokenizer_settings
+        given, wanted = batch.form.tokenizer_settings, self._windower.tokenizer_settings
         if given != wanted:
             raise InputError(
                 f"{self._name} was trained with the tokenizer {wanted or 'squad_v2'}, and is given "

@@ -13,19 +13,19 @@ from overrides import overrides
 from torch import Tensor
 from torch.nn import functional
 
-from qanet_plugin import archives
+from qanet_plugin.archives.settings import use_own_files
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.distillation import states_loss
 from qanet_plugin.modules.embedders.word_encoder import WordEncoder
-from qanet_plugin.modules.encoders.stack import SublayerStack
+from qanet_plugin.modules.encoders.acceleration.stack import AcceleratedStack
 from qanet_plugin.modules.features.base import Feature
 from qanet_plugin.modules.kernels import operators
 from qanet_plugin.modules.network import Pointer, ReaderNetwork
 from qanet_plugin.modules.reading import ReaderStates, Reading
 from qanet_plugin.modules.spans import sentinel_log_odds, span_loss
-from qanet_plugin.modules.verifiers.base import Evidence, Verifier
+from qanet_plugin.modules.verifier.base import Evidence, Verifier
+from qanet_plugin.tensors import Labels, WindowTensors
 
 # `name: true` is short for naming the feature in `features`.
 _SWITCHES = ("match_features", "close_matches")
@@ -88,7 +88,7 @@ class SpanReader(WindowModel):
             initializer(self)
         if compile:
             for encoder in self.modules():
-                if isinstance(encoder, SublayerStack):
+                if isinstance(encoder, AcceleratedStack):
                     encoder.compile_sublayers()
 
     @classmethod
@@ -98,12 +98,12 @@ class SpanReader(WindowModel):
             listed = params.params.get("features") or []
             kinds = [item["type"] if isinstance(item, dict) else item for item in listed]
             params["features"] = [name for name in switched_on if name not in kinds] + listed
-        archives.use_own_files(params, extras.get("serialization_dir"))
+        use_own_files(params, extras.get("serialization_dir"))
         return super().from_params(params, *args, **extras)
 
     @overrides
     def autocast(self) -> AbstractContextManager[object]:
-        is_ours = isinstance(self.network.model_encoder, SublayerStack) and not self._compile
+        is_ours = isinstance(self.network.model_encoder, AcceleratedStack) and not self._compile
         on_kernels = is_ours and self.device.type == "cpu"
         if self.precision == "bf16" and on_kernels and operators.has_bfloat16():
             return operators.bfloat16_products()
@@ -123,9 +123,9 @@ class SpanReader(WindowModel):
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         evidence = self.examine(batch.tensors(self.vocab, self.device), labels)
-        if not (self.training and batch.lesson):
+        if not (self.training and batch.teacher_scores):
             return evidence.reading
-        loss = evidence.reading.loss + states_loss(evidence.states, batch.lesson)
+        loss = evidence.reading.loss + states_loss(evidence.states, batch.teacher_scores)
         return evidence.reading._replace(loss=loss)
 
     @overrides
@@ -150,7 +150,9 @@ class SpanReader(WindowModel):
         if self.independent_pointer:
             # Hu et al.: a second pointer that has no sentinel to hide behind.
             words_only = functional.pad(states.passage_mask[:, 1:], (1, 0))
-            own_start, own_end = self.independent_pointer(states.modelled, words_only)
+            second_start, second_end = self.independent_pointer(states.modelled, words_only)
             answerable = spans.masked_fill(spans == 0, -100)
-            loss = loss + self._independent_span_loss * span_loss(own_start, own_end, answerable)
+            loss = loss + self._independent_span_loss * span_loss(
+                second_start, second_end, answerable
+            )
         return loss

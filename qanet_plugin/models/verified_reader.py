@@ -9,12 +9,12 @@ from allennlp.models import Model
 from overrides import overrides
 
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.tensors import Labels
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.member import Member, ModelOfMembers
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.reading import Reading
-from qanet_plugin.modules.verifiers.base import Verifier
+from qanet_plugin.modules.verifier.base import Verifier
+from qanet_plugin.tensors import Labels
 
 
 @Model.register("verified_reader")
@@ -34,12 +34,12 @@ class VerifiedReader(ModelOfMembers):
 
     @overrides
     def attention(self, batch: QuestionBatch) -> torch.Tensor:
-        return self.reader.model.attention(self.reader.own(batch))
+        return self.reader.model.attention(self.reader.indexed(batch))
 
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         reader = cast(SpanReader, self.reader.model)
         with torch.no_grad():
-            inputs = self.reader.own(batch).tensors(reader.vocab, self.device)
+            inputs = self.reader.indexed(batch).tensors(reader.vocab, self.device)
             evidence = reader.examine(inputs, None if self.training else labels)
         return self.verifier(evidence._replace(reading=reader.calibrated(evidence.reading)), labels)

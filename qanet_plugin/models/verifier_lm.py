@@ -11,8 +11,8 @@ from allennlp.nn.util import dist_reduce_sum
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.data.indexers import UNKNOWN
 from qanet_plugin.modules.encoders.causal_transformer import CausalTransformer
+from qanet_reader.text.arrays import UNKNOWN
 
 
 @Model.register("verifier_lm")
@@ -66,5 +66,5 @@ class VerifierLanguageModel(Model):
             return {}
         totals = dist_reduce_sum(self._totals.to(self.counts.device))
         self._totals = torch.zeros_like(self._totals)
-        own, unigram = (totals[1:] / totals[0]).exp().tolist()
-        return {"perplexity": own, "unigram_perplexity": unigram} if totals[0] else {}
+        perplexity, unigram = (totals[1:] / totals[0]).exp().tolist()
+        return {"perplexity": perplexity, "unigram_perplexity": unigram} if totals[0] else {}

@@ -1,5 +1,7 @@
 """Small layers and functions that the other modules share."""
 
+from typing import Optional
+
 import torch
 from allennlp.modules import Highway as StockHighway
 from overrides import overrides
@@ -14,6 +16,13 @@ def masked(scores: Tensor, mask: Tensor) -> Tensor:
     """Scores in float32, with those outside the mask too low to get any weight in a softmax."""
     # Finite, and small enough to add a few: a row without any token must not become NaN.
     return scores.float().masked_fill(~mask, -1e9)
+
+
+def boolean_mask(inputs: Tensor, mask: Optional[Tensor]) -> Tensor:
+    """(batch, length), from any mask that AllenNLP may give an encoder."""
+    if mask is None:
+        return torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
+    return mask.bool().expand(inputs.shape[:2])
 
 
 def look_up(table: Tensor, rows: Tensor) -> Tensor:

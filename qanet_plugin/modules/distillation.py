@@ -4,43 +4,47 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qanet_plugin.data.tensors import Labels, Lesson
 from qanet_plugin.modules.reading import ReaderStates, Reading
+from qanet_plugin.tensors import Labels, TeacherScores
 
 _RIDGE = 1e-3
 
 
-def scores_loss(reading: Reading, labels: Labels, lesson: Lesson) -> Tensor:
+def scores_loss(reading: Reading, labels: Labels, teacher: TeacherScores) -> Tensor:
     """Where the answer would be, and, if teacher and label agree, whether there is one."""
-    heat = lesson.temperature
+    temperature = teacher.temperature
     ours = torch.stack([reading.start, reading.end], dim=2)[:, 1:].float().clamp(min=-1e3)
-    theirs = (lesson.scores[:, 1:] / heat).log_softmax(1)
-    spans = (theirs.exp() * (theirs - (ours / heat).log_softmax(1))).sum((1, 2))
+    theirs = (teacher.scores[:, 1:] / temperature).log_softmax(1)
+    spans = (theirs.exp() * (theirs - (ours / temperature).log_softmax(1))).sum((1, 2))
     # A teacher that was trained on SQuAD wrongly declines many questions about other text.
-    agrees = (lesson.no_answer > 0) == (labels.spans[:, 0] == 0)
+    agrees = (teacher.no_answer > 0) == (labels.spans[:, 0] == 0)
     answerability = functional.binary_cross_entropy_with_logits(
-        reading.no_answer.float(), lesson.no_answer.sigmoid(), reduction="none"
+        reading.no_answer.float(), teacher.no_answer.sigmoid(), reduction="none"
     )
-    total = lesson.span_weight * heat**2 * spans
-    return ((total + lesson.answerability_weight * agrees * answerability) * lesson.taught).sum()
+    total = teacher.span_weight * temperature**2 * spans
+    return (
+        (total + teacher.answerability_weight * agrees * answerability) * teacher.is_scored
+    ).sum()
 
 
-def states_loss(states: ReaderStates, lesson: Lesson) -> Tensor:
+def states_loss(states: ReaderStates, teacher: TeacherScores) -> Tensor:
     """How badly M1 predicts the teacher's middle layer, and M2 with the question its late one."""
     _, m1, m2 = states.modelled
-    if not len(lesson.places):
+    if not len(teacher.places):
         return m1.new_zeros(())
     passage, question = m1.size(1), states.question_mask.size(1)
-    rows, columns = lesson.places // (passage + question), lesson.places % (passage + question)
+    rows, columns = teacher.places // (passage + question), teacher.places % (passage + question)
     in_passage = (columns < passage).nonzero().squeeze(1)
     places = (rows * passage + columns)[in_passage]
-    error = _unexplained(m1.flatten(0, 1).index_select(0, places), lesson.states[in_passage, 0])
+    error = _unexplained(m1.flatten(0, 1).index_select(0, places), teacher.states[in_passage, 0])
     if states.reread is None:
-        late, wanted = m2.flatten(0, 1).index_select(0, places), lesson.states[in_passage, 1]
+        late, wanted = m2.flatten(0, 1).index_select(0, places), teacher.states[in_passage, 1]
     else:
         joined = torch.cat([m2, states.reread], dim=1).flatten(0, 1)
-        late, wanted = joined.index_select(0, lesson.places), lesson.states[:, 1]
-    return lesson.states_weight * (error + _unexplained(late, wanted)) / 2 * lesson.taught.sum()
+        late, wanted = joined.index_select(0, teacher.places), teacher.states[:, 1]
+    return (
+        teacher.states_weight * (error + _unexplained(late, wanted)) / 2 * teacher.is_scored.sum()
+    )
 
 
 def _unexplained(ours: Tensor, theirs: Tensor) -> Tensor:

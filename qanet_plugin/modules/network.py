@@ -11,7 +11,6 @@ from allennlp.modules.matrix_attention import MatrixAttention
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.attention import Trilinear, attention_flow
 from qanet_plugin.modules.basics import Dropout, Linear, look_up, masked
@@ -20,6 +19,7 @@ from qanet_plugin.modules.features.base import Feature
 from qanet_plugin.modules.joined import Joined
 from qanet_plugin.modules.kernels import guards
 from qanet_plugin.modules.reading import ReaderStates
+from qanet_plugin.tensors import WindowTensors
 
 
 class Pointer(nn.Module):

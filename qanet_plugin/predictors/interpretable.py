@@ -16,10 +16,10 @@ from qanet_plugin.data.corpus import sentinel_token
 from qanet_plugin.data.instance_batches import batch_of_instances
 from qanet_plugin.data.instances import text_field
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.errors import InputError
+from qanet_plugin.errors import InputError, plugin_errors
 from qanet_plugin.models.span_reader import SpanReader
-from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.predictors.requests import parse_request
+from qanet_plugin.models.window_model import TorchReader, WindowModel
+from qanet_reader.text.requests import parse_request
 from qanet_reader.text.words import SENTINEL
 
 
@@ -63,13 +63,13 @@ class InterpretablePredictor(Predictor):
     def _json_to_instance(self, json_dict: JsonDict) -> Instance:
         """Of a text that needs several windows, the one with the best span: no other counts."""
         self.get_interpretable_layer()
-        example = replace(parse_request(json_dict), attention=False)
+        with plugin_errors():
+            example = replace(parse_request(json_dict), attention=False)
         instances = [self._indexed(instance) for instance in self.reader.instances(example)]
         window = None
         if instances:
             batch = batch_of_instances(instances, self.model.vocab, self.model.device)
-            with torch.no_grad():
-                window = self.model.findings(batch)[0][0].window
+            window = self.model.pipeline(self.reader.batch).findings(batch)[0].window
         if window is None:
             raise InputError("There is nothing to interpret: the context is empty.")
         context, offsets = example.contexts[window.context_index], window.passage.offsets
@@ -88,10 +88,10 @@ class InterpretablePredictor(Predictor):
     def predictions_to_labeled_instances(
         self, instance: Instance, outputs: dict[str, Any]
     ) -> list[Instance]:
-        labeled, found = instance.duplicate(), outputs["prediction"]
+        labeled, prediction = instance.duplicate(), outputs["prediction"]
         passage = text_field(labeled, "passage")
-        labeled.fields["span_start"] = _TokenAt("idx", found.start, passage)
-        labeled.fields["span_end"] = _TokenAt("idx_end", found.end, passage)
+        labeled.fields["span_start"] = _TokenAt("idx", prediction.start, passage)
+        labeled.fields["span_end"] = _TokenAt("idx_end", prediction.end, passage)
         return [labeled]
 
     @overrides
@@ -112,8 +112,8 @@ class InterpretablePredictor(Predictor):
             lambda _, __, output: vectors.append(output.requires_grad_())
         )
         with hook, torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-            predictions, loss = model.answer(batch, with_loss=True)
-            grads = torch.autograd.grad(loss, vectors[::-1]) if vectors else ()
+            predictions = model.predict(batch, reader := TorchReader(model, with_loss=True))
+            grads = torch.autograd.grad(reader.loss, vectors[::-1]) if vectors else ()
         if grads:
             passage, question = (grad[0].float().cpu().numpy() for grad in grads)
         else:  # An attack has removed every word.
@@ -121,7 +121,7 @@ class InterpretablePredictor(Predictor):
             passage, question = (np.zeros((len(copies), length, 1)) for length in lengths)
         restored = len(copies[0]["passage"]) - len(instances[0]["passage"])
         outputs = {
-            "loss": loss.detach(),
+            "loss": reader.loss.detach(),
             "prediction": predictions,
             "best_span_str": [prediction.answer for prediction in predictions],
         }

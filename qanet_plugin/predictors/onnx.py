@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from qanet_plugin.data.batches import QuestionBatch
-from qanet_plugin.data.tensors import Labels, WindowTensors
-from qanet_plugin.errors import InputError, import_extra
-from qanet_plugin.locations import local_path
+from qanet_plugin.errors import InputError, plugin_errors
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.reading import Reading
+from qanet_plugin.storage.locations import local_path
+from qanet_plugin.tensors import Labels, WindowTensors
+from qanet_reader.exported.model_file import Graph
 
 FINGERPRINT = "qanet_plugin.fingerprint"
 
@@ -23,7 +24,7 @@ def named_inputs(inputs: WindowTensors) -> dict[str, Tensor]:
     return {f"{name}/{key}": t for name, parts in words.items() for key, t in parts.items()} | named
 
 
-def fingerprint(model: WindowModel) -> str:
+def fingerprint(model: torch.nn.Module) -> str:
     """Ties a graph to its archive, whose vocabulary it needs. The threshold may differ."""
     digest = hashlib.sha256()
     for parameter in model.parameters():
@@ -31,26 +32,19 @@ def fingerprint(model: WindowModel) -> str:
     return digest.hexdigest()
 
 
-class OnnxRuntime:
+class ArchiveGraph:
     """Reads windows with an exported graph, in place of the model that it was exported from."""
 
+    @plugin_errors()
     def __init__(self, path: str, model: WindowModel) -> None:
-        runtime, location = import_extra("onnxruntime"), local_path(path)
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        # Threads that spin between calls would slow down the decoding, which is PyTorch's.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
-            self._session = runtime.InferenceSession(location, options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
-            raise InputError(f"{location}: ONNX Runtime cannot load this file: {error}") from None
-        if self._session.get_modelmeta().custom_metadata_map.get(FINGERPRINT) != fingerprint(model):
-            raise InputError(f"{location}: this graph was not exported from this archive.")
-        self._vocab = model.vocab
+        self._graph = Graph(local_path(path), path, torch.get_num_threads())
+        if self._graph.metadata.get(FINGERPRINT) != fingerprint(model):
+            raise InputError(f"{path}: this graph was not exported from this archive.")
+        self._vocab, self._device = model.vocab, model.device
 
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
         batch = replace(batch, given_inputs=None)  # Those may be on a GPU, or running text.
         inputs = named_inputs(batch.tensors(self._vocab, torch.device("cpu")))
-        feed = {needed.name: inputs[needed.name].numpy() for needed in self._session.get_inputs()}
-        start, end, no_answer = map(torch.from_numpy, self._session.run(Reading._fields[:3], feed))
+        arrays = self._graph.run([*Reading._fields[:3]], {k: t.numpy() for k, t in inputs.items()})
+        start, end, no_answer = (torch.as_tensor(array, device=self._device) for array in arrays)
         return Reading(start, end, no_answer, torch.zeros(()))

@@ -9,19 +9,19 @@ from allennlp.data import DatasetReader, Instance
 from allennlp.models import Model
 from allennlp.predictors import Predictor
 from overrides import overrides
-from tqdm.auto import tqdm
 
-from qanet_plugin import archives
+from qanet_plugin.archives.loading import load_model
+from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.instance_batches import batch_of_instances
 from qanet_plugin.data.instances import SOURCE, metadata_of, update_source
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.errors import InputError
-from qanet_plugin.locations import PathOrStr
-from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.errors import InputError, plugin_errors
+from qanet_plugin.models.window_model import TorchReader, WindowModel
 from qanet_plugin.predictors.interpretable import InterpretablePredictor
-from qanet_plugin.predictors.onnx import OnnxRuntime
+from qanet_plugin.predictors.onnx import ArchiveGraph
+from qanet_plugin.storage.locations import PathOrStr
 from qanet_reader import lines
-from qanet_reader.decoding.answers import Prediction
+from qanet_reader.pipeline import Pipeline
 from qanet_reader.text.examples import Example
 
 
@@ -46,7 +46,7 @@ class SpanReaderPredictor(InterpretablePredictor):
             )
         super().__init__(model, dataset_reader, frozen)
         self.model, self.reader = model, dataset_reader
-        self._read = OnnxRuntime(onnx, model).read if onnx else None
+        self._network = TorchReader(model, ArchiveGraph(onnx, model).read) if onnx else None
         self._inputs_seen = 0
 
     @classmethod
@@ -58,37 +58,26 @@ class SpanReaderPredictor(InterpretablePredictor):
         onnx: Optional[PathOrStr] = None,
     ) -> "SpanReaderPredictor":
         """Like `from_path`, without importing every plugin. `settings` overrides the config."""
-        archive = archives.load(path, cuda_device, settings)
+        archive = load_model(path, cuda_device, settings)
         return cls(
             archive.model, archive.validation_dataset_reader, onnx=str(onnx) if onnx else None
         )
 
-    def answer(self, examples: Sequence[Example]) -> list[Prediction]:
-        if not self.reader.makes_own_instances:
-            return self.model.predict(self.reader.batch(examples), self._read)
-        # Copies, because a batch tells its questions apart by identity.
-        own = [replace(example, contexts=example.contexts or ("",)) for example in examples]
-        return self._answer_instances([i for each in own for i in self.reader.instances(each)])
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.model.pipeline(self._cut, self._network)
 
-    def _answer_instances(self, instances: list[Instance]) -> list[Prediction]:
-        if not instances:
-            return []
+    def _cut(self, examples: Sequence[Example]) -> QuestionBatch:
+        if not self.reader.makes_own_instances:
+            return self.reader.batch(examples)
+        # Copies, because a batch tells its questions apart by identity.
+        copies = [replace(example, contexts=example.contexts or ("",)) for example in examples]
+        return self._batch([i for copy in copies for i in self.reader.instances(copy)])
+
+    def _batch(self, instances: list[Instance]) -> QuestionBatch:
         for instance in instances:
             self.reader.apply_token_indexers(instance)
-        batch = batch_of_instances(instances, self.model.vocab, self.model.device)
-        return self.model.predict(batch, self._read)
-
-    def answer_all(
-        self, examples: Sequence[Example], batch_size: int = 256, progress: bool = True
-    ) -> list[Prediction]:
-        if batch_size < 1:
-            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
-        predictions: list[Prediction] = []
-        with tqdm(total=len(examples), unit="question", disable=not progress) as bar:
-            for first in range(0, len(examples), batch_size):
-                predictions += self.answer(examples[first : first + batch_size])
-                bar.update(len(predictions) - first)
-        return predictions
+        return batch_of_instances(instances, self.model.vocab, self.model.device)
 
     @overrides
     def load_line(self, line: str) -> JsonDict:
@@ -101,7 +90,8 @@ class SpanReaderPredictor(InterpretablePredictor):
     @overrides
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
         self._inputs_seen += len(inputs)
-        return lines.results_of(inputs, self.answer, self._inputs_seen - len(inputs))
+        with plugin_errors():
+            return lines.results_of(inputs, self.pipeline.answer, self._inputs_seen - len(inputs))
 
     @overrides
     def predict_instance(self, instance: Instance) -> JsonDict:
@@ -112,5 +102,8 @@ class SpanReaderPredictor(InterpretablePredictor):
         copies = [Instance(dict(instance.fields)) for instance in instances]
         for copy in copies:  # One result for each, even for two instances of one question.
             update_source(copy, example=replace(metadata_of(copy)[SOURCE].example))
-        pairs = zip(copies, self._answer_instances(copies), strict=True)
-        return [{"id": metadata_of(copy)["id"], **found.to_json()} for copy, found in pairs]
+        predictions = self.model.predict(self._batch(copies), self._network) if copies else []
+        pairs = zip(copies, predictions, strict=True)
+        return [
+            {"id": metadata_of(copy)["id"], **prediction.to_json()} for copy, prediction in pairs
+        ]

@@ -6,8 +6,9 @@ import regex
 
 from qanet_plugin.data.augment.specifiers import find_specifiers
 from qanet_plugin.data.formats.predictions import Predicted
-from qanet_plugin.data.tokens import cleaned
+from qanet_plugin.data.tokens import is_word
 from qanet_plugin.metrics.answer_scores import Outcome, exact_and_f1, normalized_words
+from qanet_reader.text.cleaning import Cleaned
 from qanet_reader.text.examples import Answer, Example, locate
 
 KINDS = {
@@ -17,14 +18,15 @@ KINDS = {
     "long": "Span too long",
     "short": "Span too short",
     "place": "Wrong place",
+    "failed": "No prediction: the line is an error",
 }
 # Letters whose stroke is no accent to Unicode.
 _PLAIN_LETTERS = str.maketrans("\xf8\u0142\u0111\u0131", "oldi")
 
 
 def place_of(answer: Answer, context: str) -> tuple[int, int] | None:
-    found = locate(answer, context) if answer.text.strip() else None
-    return (found.start or 0, (found.start or 0) + len(found.text)) if found else None
+    located = locate(answer, context) if answer.text.strip() else None
+    return (located.start or 0, (located.start or 0) + len(located.text)) if located else None
 
 
 def predicted_place(example: Example, predicted: Predicted) -> tuple[int, int] | None:
@@ -32,26 +34,33 @@ def predicted_place(example: Example, predicted: Predicted) -> tuple[int, int] |
     near = predicted.start
     if near is None and example.answers:
         near = example.answers[0].start
-    return place_of(Answer(predicted.answer, near), example.contexts[0])
+    context = example.contexts[0]
+    if predicted.start is not None and (place := place_of(Answer(predicted.answer, near), context)):
+        return place
+    # An uncased model answers in lower case. Each letter stays one letter, so the offsets hold.
+    answer, context = ("".join(c.lower()[0] for c in text) for text in (predicted.answer, context))
+    return place_of(Answer(answer, near), context)
 
 
 def kind_of(example: Example, predicted: Predicted, outcome: Outcome) -> str:
+    if outcome.is_error:
+        return "failed"
     if outcome.exact:
         return "correct"
     if not outcome.has_answer:
         return "unanswerable"
     if not outcome.answered:
         return "abstained"
-    own, words = predicted_place(example, predicted), normalized_words(predicted.answer)
+    span, words = predicted_place(example, predicted), normalized_words(predicted.answer)
     # The gold answer that gave the score comes first.
     golds = sorted(
         example.answers or (), key=lambda g: -exact_and_f1(predicted.answer, [g.text])[1]
     )
     for gold in golds:
         place = place_of(gold, example.contexts[0])
-        if own and place and own[0] < place[1] and place[0] < own[1]:
+        if span and place and span[0] < place[1] and place[0] < span[1]:
             # Characters decide between as many words, as in a year and a range of years.
-            ours = (len(words), own[1] - own[0])
+            ours = (len(words), span[1] - span[0])
             return (
                 "long"
                 if ours > (len(normalized_words(gold.text)), place[1] - place[0])
@@ -69,7 +78,7 @@ def _bare_words(text: str) -> list[str]:
     bare = regex.sub(
         r"\p{M}|(?<=\d),(?=\d{3})|(?<=\b\p{L})\.",
         "",
-        unicodedata.normalize("NFKD", cleaned(text).text),
+        unicodedata.normalize("NFKD", Cleaned(text, is_word).text),
     )
     return regex.findall(r"\w+", bare.casefold().translate(_PLAIN_LETTERS))
 

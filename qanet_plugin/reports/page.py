@@ -1,5 +1,6 @@
 """Gathers what the report shows, and fills in its template."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -53,6 +54,7 @@ def render(
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("qanet_plugin.reports"), autoescape=True
     )
+    environment.filters["threshold"] = _threshold_text
     return environment.get_template("report.html").render(
         data_name=data_name,
         system=system,
@@ -69,6 +71,12 @@ def render(
         + Counter("absent" for row in rows if row.get("absent")),
         data={"rows": rows, "passages": list(passages), "kinds": KINDS},
     )
+
+
+def _threshold_text(threshold: float) -> str:
+    """With enough digits to tell it from 0 and from 1."""
+    gap = min(threshold, 1 - threshold)
+    return f"{threshold:.{max(3, 1 - math.floor(math.log10(gap))) if gap > 0 else 3}f}"
 
 
 def _headline(system: System, baseline: System | None) -> list[dict[str, Any]]:
@@ -94,7 +102,10 @@ def _charts(system: System) -> dict[str, Any]:
     best = known[np.flatnonzero(curve.f1[known] >= curve.f1[known].max() - 1e-9)[-1]]
     shown = np.unique([best, *known[np.linspace(0, len(known) - 1, 400).astype(int)]])
     return charts | {
-        "curve": [(float(curve.thresholds[index]), float(curve.f1[index])) for index in shown],
+        "curve": [
+            (float(threshold), float(f1), _threshold_text(threshold))
+            for threshold, f1 in zip(curve.thresholds[shown], curve.f1[shown], strict=True)
+        ],
         "low": min(90, int(curve.f1[known].min() // 10 * 10)),
         "high": min(100, int(curve.f1[best] // 10 * 10 + 10)),
         "best": (curve.f1[best], curve.thresholds[best]),
@@ -103,8 +114,8 @@ def _charts(system: System) -> dict[str, Any]:
 
 
 def _question_word(example: Example) -> str:
-    found = _QUESTION_WORD.search(example.question.lower())
-    return found[1] if found else "other"
+    match = _QUESTION_WORD.search(example.question.lower())
+    return match[1] if match else "other"
 
 
 def _answer_length(example: Example) -> str:
@@ -148,10 +159,13 @@ def _rows(
             "f1": round(100 * outcome.f1),
             "kind": kind_of(example, predicted, outcome),
         }
+        if predicted.error is not None:
+            row |= {"answer": f"(error: {predicted.error})", "probability": None}
         if row["kind"] == "unanswerable":
             row["absent"] = absent_specifiers(example.question, words(context))
         if baseline:
-            row["before"] = baseline.predictions[index].answer
+            before = baseline.predictions[index]
+            row["before"] = before.answer if before.error is None else f"(error: {before.error})"
             if change := outcome.f1 - baseline.outcomes[index].f1:
                 row["change"] = "better" if change > 0 else "worse"
         rows.append(row)

@@ -12,10 +12,10 @@ from more_itertools import chunked
 from tqdm.auto import tqdm
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from qanet_plugin.data.augment.sentences import sentences
 from qanet_plugin.data.formats.text import read_text
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import refuse_to_overwrite
+from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_reader.text.sentences import sentences
 
 _PROMPT = "Generate a question about this text: {}"
 _PREFIX = "made-"
@@ -66,10 +66,10 @@ def _seeds(text: str) -> Iterator[_Seed]:
     gap = r"\n\s*\n" if re.search(r"\n\s*\n", text.strip()) else r"\n"
     for paragraph in re.split(gap, text):
         paragraph = " ".join(paragraph.split())
-        own = [paragraph[start:end] for start, end in sentences(paragraph)]
-        for at, sentence in enumerate(own):
+        parts = [paragraph[start:end] for start, end in sentences(paragraph)]
+        for at, sentence in enumerate(parts):
             if 8 <= len(sentence.split()) <= 40:
-                around = (own[max(0, at - a) : at + 1 + b] for a, b in ((1, 1), (1, 0), (0, 1)))
+                around = (parts[max(0, at - a) : at + 1 + b] for a, b in ((1, 1), (1, 0), (0, 1)))
                 fitting = (c for c in map(" ".join, around) if len(c.split()) <= _CONTEXT_WORDS)
                 context = next(fitting, sentence)
                 digest = hashlib.sha256(f"{sentence}\n{context}".encode()).hexdigest()

@@ -1,7 +1,6 @@
 """Exports a reader as one ONNX file. docs/export.md has the format."""
 
 import json
-import logging
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,29 +10,28 @@ import torch
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin import archives
+from qanet_plugin.archives.loading import opened_archive
+from qanet_plugin.archives.locating import english_words
 from qanet_plugin.data import tokens
 from qanet_plugin.data.indexers import CasedWordIndexer, FirstCharactersIndexer
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.errors import InputError, import_extra
-from qanet_plugin.locations import PathOrStr
 from qanet_plugin.models.span_reader import SpanReader
-from qanet_plugin.modules.verifiers.transformer import TransformerVerifier
+from qanet_plugin.modules.verifier.transformer import TransformerVerifier
 from qanet_plugin.predictors.onnx import (
     FINGERPRINT,
-    OnnxRuntime,
+    ArchiveGraph,
     fingerprint,
     named_inputs,
 )
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.storage.locations import PathOrStr
+from qanet_plugin.tensors import WindowTensors
 from qanet_plugin.tools.fusing import fused_attention
 from qanet_plugin.tools.packing import packed_vectors
-from qanet_reader import model_file
+from qanet_reader.exported import model_file
 from qanet_reader.files.writing import atomic_write
 from qanet_reader.text.examples import Example
-
-logger = logging.getLogger(__name__)
 
 _OUTPUTS = {
     "start": ("batch", "passage"),
@@ -68,7 +66,7 @@ class _Graph(nn.Module):
 
 def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool = False) -> None:
     """Write a graph that takes any batch size and any lengths."""
-    with archives.opened(archive) as contents:
+    with opened_archive(archive) as contents:
         loaded, stored = SpanReaderPredictor.load(contents.folder), contents.weights()
     model, reader = loaded.model, loaded.reader
     onnx = import_extra("onnx")
@@ -80,6 +78,12 @@ def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool
         raise InputError(
             "Only a reader whose indexers work word by word, and that has no fields of its own, "
             "can be exported."
+        )
+    kinds = set(map(type, reader.token_indexers.values()))
+    if reader.windower.tokenizer_settings or kinds - {CasedWordIndexer, FirstCharactersIndexer}:
+        raise InputError(
+            "This model cannot be exported: qanet_reader knows no other tokenizer than squad_v2, "
+            "and no other indexers than cased_word and first_characters."
         )
     inputs = named_inputs(tensors)
     axes = {
@@ -111,7 +115,14 @@ def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool
                 w.name for w in graph.graph.initializer if sum(n >= 16 for n in w.dims) == 2
             }
             nodes = [node.name for node in graph.graph.node if matrices.intersection(node.input)]
-            quantize(graph, partial, ["MatMul"], per_channel=True, nodes_to_quantize=nodes)
+            quantize(
+                graph,
+                partial,
+                ["MatMul"],
+                per_channel=True,
+                reduce_range=True,
+                nodes_to_quantize=nodes,
+            )
             _save(onnx.load(partial, format="protobuf"), metadata, partial)
 
 
@@ -142,13 +153,6 @@ def _metadata(model: SpanReader, reader: SquadV2Reader, names: list[str]) -> dic
     """All that `qanet_reader` needs besides the graph."""
     windower, metadata = reader.windower, {}
     inputs: dict[str, dict[str, Any]] = {}
-    kinds = {CasedWordIndexer, FirstCharactersIndexer}
-    if windower.tokenizer_settings or not kinds.issuperset(map(type, windower.indexers.values())):
-        logger.warning(
-            "This graph works only beside its archive: qanet_reader knows no other tokenizer than "
-            "squad_v2, and no other indexers than cased_word and first_characters."
-        )
-        return {}
     for name in (name for name in names if "/" in name):
         indexer: Any = windower.indexers[name.rsplit("/", 1)[0]]
         inputs[name] = {"type": "cased_word"}
@@ -159,7 +163,7 @@ def _metadata(model: SpanReader, reader: SquadV2Reader, names: list[str]) -> dic
     settings = {
         "format": model_file.FORMAT,
         "threshold": model.threshold,
-        "always_answer": model.threshold_for(None) != model.threshold,
+        "always_answer": model.decision.always_answer,
         "calibration": model.calibration,
         "max_answer_length": model.max_answer_length,
         "text_version": windower.text_version,
@@ -170,17 +174,17 @@ def _metadata(model: SpanReader, reader: SquadV2Reader, names: list[str]) -> dic
         "tokenizer": tokens.rules(),
     }
     metadata[model_file.SETTINGS] = json.dumps(settings)
-    return metadata | {model_file.ENGLISH: "\n".join(sorted(archives.english_words()))}
+    return metadata | {model_file.ENGLISH: "\n".join(sorted(english_words()))}
 
 
 def _check(path: Path, model: SpanReader, reader: SquadV2Reader) -> None:
     """Tracing fixes whatever a part computes in Python, such as a length, and says nothing."""
     texts = ["One came. Then two more came, and all three left by noon.", "Two.", "Not yet, no."]
     batch = reader.batch([Example(0, f"How many {text}", (text,)) for text in texts])
-    runtime = OnnxRuntime(str(path), model)
+    runtime = ArchiveGraph(str(path), model)
     try:
-        found, expected = runtime.read(batch, None), model.read(batch, None)
-        torch.testing.assert_close(found[:3], expected[:3], atol=0.01, rtol=0.001)
+        exported, expected = runtime.read(batch, None), model.read(batch, None)
+        torch.testing.assert_close(exported[:3], expected[:3], atol=0.01, rtol=0.001)
     except Exception as error:  # ONNX Runtime's errors have no base class of their own.
         raise InputError(
             "This model cannot be exported: on other lengths, the graph does not give its results "

@@ -5,23 +5,25 @@ import os
 import torch
 from torch import Tensor
 
-from qanet_plugin import archives
-from qanet_plugin.data.indexers import UNKNOWN, CasedWordIndexer
+from qanet_plugin.archives.loading import opened_archive
+from qanet_plugin.archives.locating import files_of, locate
+from qanet_plugin.data.indexers import CasedWordIndexer
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.embedders.word_vectors import WordVectors
-from qanet_plugin.modules.verifiers.pooled import PooledVerifier
+from qanet_plugin.modules.verifier.pooled import PooledVerifier
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_reader.text.arrays import UNKNOWN
 
 
 def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
     """Copy an archive with its vectors as integers of `bits` bits, and say what it holds."""
     if not 2 <= bits <= 8:
         raise InputError(f"The number of bits must be from 2 to 8, not {bits}.")
-    source = archives.locate(archive)
-    refuse_to_overwrite([output], archives.files_of(archive))
-    with archives.opened(source) as contents:
+    source = locate(archive)
+    refuse_to_overwrite([output], files_of(archive))
+    with opened_archive(source) as contents:
         loaded = SpanReaderPredictor.load(contents.folder)
         model, indexer = loaded.model, loaded.reader.token_indexers.get("tokens")
         vectors = model.network.words.word_vectors if isinstance(model, SpanReader) else None

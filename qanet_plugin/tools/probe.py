@@ -14,9 +14,11 @@ def probe(
 ) -> dict[str, dict[str, float | None]]:
     """For each kind of swap, and for all: the counts, and `rate` from 0 to 100."""
     twins = make_twins(examples, rate=1.0, seed=seed, held_out=True)
-    found = predictor.answer_all([e for twin in twins for e in (twin.original, twin.example)])
+    predictions = predictor.pipeline.answer(
+        [e for twin in twins for e in (twin.original, twin.example)], progress=True
+    )
     counts: dict[str, Counter[str]] = defaultdict(Counter, all=Counter())
-    for twin, true, swapped in zip(twins, found[::2], found[1::2], strict=True):
+    for twin, true, swapped in zip(twins, predictions[::2], predictions[1::2], strict=True):
         right = int(exact_and_f1(true.answer, twin.original.gold_texts)[0])
         for kind in ("all", twin.kind):
             counts[kind].update(pairs=1, right=right, declined=right * (not swapped.answer))

@@ -1,6 +1,5 @@
 """Stores what a teacher makes of some questions, for a student to learn from."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -11,16 +10,20 @@ import torch
 from more_itertools import chunked
 from tqdm.auto import tqdm
 
-from qanet_plugin import archives
+from qanet_plugin.archives.locating import files_of
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores, key_of
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.models.pretrained_reader import PretrainedReader
+from qanet_plugin.models.window_model import TorchReader
 from qanet_plugin.modules.distillation import principal_components
+from qanet_plugin.predictors.onnx import fingerprint
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
-from qanet_reader.decoding.answers import Findings, WindowScores, decide, findings_of
+from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_reader.decoding.answers import Findings, decide, findings_of
+from qanet_reader.decoding.spans import log_softmax
 from qanet_reader.files.writing import atomic_write
+from qanet_reader.protocols import WindowScores
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import UNLABELLED, Text, Window
 
@@ -39,13 +42,13 @@ def teach(
     overrides: dict[str, Any] | None = None,
 ) -> dict[str, int]:
     """Add the questions that `output` lacks. `labelled` gets those with no answers, answered."""
-    refuse_to_overwrite([output, labelled], [*archives.files_of(teacher), data])
+    refuse_to_overwrite([output, labelled], [*files_of(teacher), data])
     examples = read_examples(data, needs_answers=False)
     loaded = SpanReaderPredictor.load(teacher, cuda_device, overrides)
     if loaded.reader.makes_own_instances:
         raise InputError(f"{teacher}: a teacher's dataset reader may not make its own instances.")
     with closing(ScoreFile(output, create=True)) as store:
-        if store.settle("teacher", own := _fingerprint(loaded.model)) != own:
+        if store.settle("teacher", digest := fingerprint(loaded.model)) != digest:
             raise InputError(f"{output}: these are another teacher's scores. Name another file.")
         distinct = list({key_of(example): example for example in examples}.values())
         taught = 0
@@ -62,35 +65,31 @@ def teach(
     return counts
 
 
-def _fingerprint(model: torch.nn.Module) -> str:
-    digest = hashlib.sha256()
-    for weight in model.parameters():
-        digest.update(weight.detach().flatten()[:4096].cpu().numpy().tobytes())
-    return digest.hexdigest()
-
-
 @torch.no_grad()
 def _scored(
     loaded: SpanReaderPredictor, examples: Sequence[Example], store: ScoreFile, with_states: bool
 ) -> list[tuple[Example, Scores]]:
-    model, found = loaded.model, []
-    for part in loaded.reader.batch(examples).parts(model.windows_per_pass):
+    model, batch, rows = loaded.model, loaded.reader.batch(examples), []
+    if with_states and isinstance(model, PretrainedReader):
         with model.autocast():
-            if with_states and isinstance(model, PretrainedReader):
-                reading, states = model.read_with_states(part)
-            else:
-                reading, states = model.read(part, None), {}
-        pointers = torch.stack([reading.start, reading.end], dim=2).float().cpu()
-        for row, no_answer in enumerate(model.calibrated(reading).no_answer.tolist()):
-            passage, question = part.windows[row].passage, part.windows[row].question
-            scores = pointers[row, 1 : 1 + len(passage.ids)].log_softmax(0).clamp(min=-1e3).numpy()
-            words = [part.corpus.words[number].lower() for number in question.ids]
-            own = np.concatenate(states[row]) if row in states else np.empty(0)
-            found.append(
-                (part.windows[row].example, Scores(no_answer, passage.offsets, scores, words, own))
-            )
-    if not (samples := [own.states for _, own in found if len(own.states)]):
-        return found
+            results = model.read_windows(batch, with_states=True)
+        slope, intercept = model.calibration
+        scored = [
+            (s._replace(no_answer=slope * s.no_answer + intercept), states)
+            for s, _, states in results
+        ]
+    else:
+        scored = [(scores, None) for scores in TorchReader(model).score(batch)]
+    for (window, start, end, no_answer), states in scored:
+        offsets = window.passage.offsets
+        pointers = np.stack([log_softmax(p[1 : 1 + len(offsets)]) for p in (start, end)], axis=1)
+        question = [word.lower() for word in batch.corpus.spelt(window.question)]
+        states = np.empty(0) if states is None else states
+        rows.append(
+            (window.example, Scores(no_answer, offsets, pointers.clip(-1e3), question, states))
+        )
+    if not (samples := [s.states for _, s in rows if len(s.states)]):
+        return rows
     stored = store.setting("components") or store.settle("components", _components(samples))
     layers, count = STATE_SHAPE
     table = np.frombuffer(stored, "<f4").reshape(layers, -1, count)  # type: ignore[call-overload]
@@ -99,7 +98,7 @@ def _scored(
         values = (states.swapaxes(0, 1) @ table[:, :-1] + table[:, -1:]).swapaxes(0, 1)
         return (values / STATE_STEP).round().clip(-127, 127)
 
-    return [(e, s._replace(states=reduced(s.states)) if len(s.states) else s) for e, s in found]
+    return [(e, s._replace(states=reduced(s.states)) if len(s.states) else s) for e, s in rows]
 
 
 def _components(samples: list[np.ndarray]) -> bytes:
@@ -117,9 +116,13 @@ def _labelled(
     """The unlabelled questions that the teacher declines, or answers with some confidence."""
     for example in (example for example in examples if example.answers is None):
         findings = _findings(example, store.of(example), loaded.model.max_answer_length)
-        found = decide(example, findings, loaded.model.threshold)
-        if found.candidates and (not found.answer or found.score >= _SURE):
-            answers = [{"text": found.answer, "answer_start": found.start}] if found.answer else []
+        prediction = decide(example, findings, loaded.model.threshold)
+        if prediction.candidates and (not prediction.answer or prediction.score >= _SURE):
+            answers = (
+                [{"text": prediction.answer, "answer_start": prediction.start}]
+                if prediction.answer
+                else []
+            )
             asked = {"id": example.id, "question": example.question, "context": example.contexts[0]}
             yield asked | {"answers": answers, "model_labelled": True}
 
@@ -133,10 +136,10 @@ def _findings(example: Example, stored: list[Scores], max_length: int) -> Findin
         return Text(ids, offsets, ids)
 
     scored, context = [], example.contexts[0]
-    for own in stored:
-        question = text(own.question, np.empty((0, 2)))  # Its offsets are not read.
-        passage = text([context[start:end] for start, end in own.offsets], own.offsets)
+    for scores in stored:
+        question = text(scores.question, np.empty((0, 2)))  # Its offsets are not read.
+        passage = text([context[start:end] for start, end in scores.offsets], scores.offsets)
         window = Window(example, 0, 0, question, passage, UNLABELLED, UNLABELLED)
-        start, end = np.pad(own.scores, ((1, 0), (0, 0))).T
-        scored.append(WindowScores(window, start, end, own.no_answer))
+        start, end = np.pad(scores.scores, ((1, 0), (0, 0))).T
+        scored.append(WindowScores(window, start, end, scores.no_answer))
     return findings_of(scored, words, max_length)

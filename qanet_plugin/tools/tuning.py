@@ -7,14 +7,17 @@ from allennlp.common import Params
 from allennlp.data import Vocabulary
 from allennlp.models import Model
 
-from qanet_plugin import archives
+from qanet_plugin.archives.contents import Contents, empty_archive
+from qanet_plugin.archives.loading import load_model, opened_archive
+from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.locations import refuse_to_overwrite
 from qanet_plugin.metrics.answer_scores import Outcome, outcome
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.metrics.thresholds import best_threshold, threshold_for_precision
 from qanet_plugin.metrics.uncertainty import calibration, fit_calibration
+from qanet_plugin.models.window_model import UNCALIBRATED
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_reader.text.examples import Example
 
 
@@ -28,9 +31,9 @@ def tune(
     cuda_device: int = -1,
 ) -> dict[str, float]:
     """Copy an archive with a new threshold, and return its metrics on the data."""
-    refuse_to_overwrite([output], [*archives.files_of(archive), data])
+    refuse_to_overwrite([output], [*files_of(archive), data])
     examples = read_examples(data)
-    with archives.opened(archive) as contents:
+    with opened_archive(archive) as contents:
         return _fit_and_write(contents, examples, output, cuda_device, precision, calibrate)
 
 
@@ -38,10 +41,10 @@ def build_ensemble(
     members: Sequence[str], data: str, output: str, *, cuda_device: int = -1
 ) -> dict[str, float]:
     """Write one archive that averages the others, and return its metrics on the data."""
-    sources = [str(archives.locate(archive)) for archive in members]
-    refuse_to_overwrite([output], [data, *(f for m in members for f in archives.files_of(m))])
+    sources = [str(locate(archive)) for archive in members]
+    refuse_to_overwrite([output], [data, *(f for m in members for f in files_of(m))])
     examples = read_examples(data)
-    with archives.empty() as contents:
+    with empty_archive() as contents:
         files = {str(index): {"pretrained_file": path} for index, path in enumerate(sources)}
         model = Model.from_params(
             Params({"type": "reader_ensemble", "members": files}),
@@ -69,28 +72,30 @@ def build_ensemble(
 def _always_answering(
     predictor: SpanReaderPredictor, examples: list[Example]
 ) -> tuple[list[str], list[Outcome]]:
-    found = predictor.answer_all([replace(example, always_answer=True) for example in examples])
+    predictions = predictor.pipeline.answer(
+        [replace(example, always_answer=True) for example in examples], progress=True
+    )
     outcomes = [
         outcome(p.answer, e.gold_texts, p.answer, p.no_answer_probability)
-        for e, p in zip(examples, found, strict=True)
+        for e, p in zip(examples, predictions, strict=True)
     ]
-    return [prediction.answer for prediction in found], outcomes
+    return [prediction.answer for prediction in predictions], outcomes
 
 
 def _fit_and_write(
-    contents: archives.Contents,
+    contents: Contents,
     examples: list[Example],
     output: str,
     cuda_device: int,
     precision: float | None = None,
     calibrate: bool = False,
 ) -> dict[str, float]:
-    archive = contents.load(cuda_device)
+    archive = load_model(contents.folder, cuda_device)
     predictor = SpanReaderPredictor(archive.model, archive.validation_dataset_reader)
     config = contents.config()
     settings = config["model"]
     if calibrate:
-        predictor.model.calibration = (1.0, 0.0)
+        predictor.model.calibration = UNCALIBRATED
         fitted = fit_calibration(_always_answering(predictor, examples)[1])
         predictor.model.calibration = settings["calibration"] = fitted
     spans, outcomes = _always_answering(predictor, examples)

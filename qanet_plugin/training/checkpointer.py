@@ -13,7 +13,7 @@ from allennlp.training.trainer import TrainerCheckpoint
 from overrides import overrides
 
 from qanet_plugin.errors import InputError
-from qanet_plugin.storage import save_tensors
+from qanet_plugin.storage.weights import save_tensors
 from qanet_reader.files.writing import PARTIAL_FILES
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,9 @@ class _PredictionLines(Serializer):
     @overrides(check_signature=False)
     def __call__(self, batch: Any, output_dict: dict, *args: Any, **kwargs: Any) -> str:
         pairs = zip(output_dict["id"], output_dict["prediction"], strict=True)
-        return "\n".join(json.dumps({"id": key, **found.to_json()}) for key, found in pairs)
+        return "\n".join(
+            json.dumps({"id": key, **prediction.to_json()}) for key, prediction in pairs
+        )
 
 
 @Evaluator.register("squad_v2")

@@ -13,10 +13,10 @@ from allennlp.modules.text_field_embedders import BasicTextFieldEmbedder
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from qanet_plugin.data.tensors import Labels, WindowTensors
 from qanet_plugin.models.span_reader import SpanReader
-from qanet_plugin.modules.encoders.stack import SublayerStack
-from qanet_plugin.modules.verifiers.pooled import PooledVerifier
+from qanet_plugin.modules.encoders.acceleration.stack import AcceleratedStack
+from qanet_plugin.modules.verifier.pooled import PooledVerifier
+from qanet_plugin.tensors import Labels, WindowTensors
 
 
 class _Recording(NamedTuple):
@@ -73,8 +73,10 @@ class GraphedLoss:
         torch.clear_autocast_cache()  # A graph has to make its own copies of the weights.
         loss = self._loss_of(*arguments)
         with torch.autocast("cuda", enabled=False):
-            found = torch.autograd.grad(loss, self.parameters, allow_unused=True)
-        used = {p: grad for p, grad in zip(self.parameters, found, strict=True) if grad is not None}
+            gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        used = {
+            p: grad for p, grad in zip(self.parameters, gradients, strict=True) if grad is not None
+        }
         self._gradients = self._gradients or {p: torch.empty_like(p) for p in used}
         torch._foreach_copy_([*self._gradients.values()], [g.contiguous() for g in used.values()])
         self._loss.copy_(loss.detach())
@@ -103,7 +105,9 @@ def is_recordable(model: nn.Module) -> bool:
 
     def is_known(part: nn.Module) -> bool:
         hooks = (part._forward_hooks, part._forward_pre_hooks, part._backward_hooks)
-        homes = [getattr(hook, "__module__", "") for own in hooks for hook in own.values()]
+        homes = [
+            getattr(hook, "__module__", "") for registered in hooks for hook in registered.values()
+        ]
         if type(part) not in (Embedding, BasicTextFieldEmbedder):
             homes.append(type(part).__module__)
         is_plain = "forward" not in vars(part) and not getattr(part, "sparse", False)
@@ -134,7 +138,7 @@ class GraphedReader:
         inputs = batch.get("inputs")
         if not isinstance(inputs, WindowTensors):
             return None
-        if not inputs.has_only_words or batch["batch"].lesson:
+        if not inputs.has_only_words or batch["batch"].teacher_scores:
             return None
         return self._graphed(inputs, batch["labels"]) / batch["batch"].loss_divisor()
 
@@ -147,7 +151,7 @@ def _summed_loss(model: SpanReader, inputs: WindowTensors, labels: Labels) -> Te
 @contextmanager
 def drawing_on_device(model: nn.Module) -> Iterator[None]:
     """Stochastic depth as a graph can record it."""
-    stacks = [part for part in model.modules() if isinstance(part, SublayerStack)]
+    stacks = [part for part in model.modules() if isinstance(part, AcceleratedStack)]
     for stack in stacks:
         stack.draws_on_device = True
     try:

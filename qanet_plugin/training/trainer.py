@@ -11,35 +11,17 @@ from typing import Any, Optional
 import torch
 from allennlp.data import TensorDict
 from allennlp.nn.parallel import TorchDdpAccelerator
-from allennlp.training import GradientDescentTrainer, Trainer, TrainerCallback
+from allennlp.training import GradientDescentTrainer, Trainer
 from allennlp.training.trainer import TrainerCheckpoint
 from overrides import overrides
 
 from qanet_plugin.data.loader import SquadV2Loader
 from qanet_plugin.errors import DivergedError
-from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.storage import save_tensors
+from qanet_plugin.storage.weights import save_tensors
 from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable, wants_graphs
 from qanet_plugin.training.machine import keep_freed_memory, tensor_float_32
 
 logger = logging.getLogger(__name__)
-
-
-@TrainerCallback.register("tune_threshold")
-class TuneThreshold(TrainerCallback):
-    """Stores each epoch's best no-answer threshold in the model, before its weights are saved."""
-
-    @overrides
-    def on_epoch(
-        self,
-        trainer: GradientDescentTrainer,
-        metrics: dict[str, Any],
-        epoch: int,
-        is_primary: bool = True,
-        **kwargs: Any,
-    ) -> None:
-        if isinstance(trainer.model, WindowModel) and "validation_best_threshold" in metrics:
-            trainer.model.tuned_threshold.fill_(metrics["validation_best_threshold"])
 
 
 @Trainer.register("recoverable", constructor="from_partial_objects")
@@ -56,6 +38,8 @@ class RecoverableTrainer(GradientDescentTrainer):
         warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
         if self.cuda_device.type == "cpu":
             keep_freed_memory()
+        if isinstance(self.data_loader, SquadV2Loader) and self.data_loader.shuffle is None:
+            self.data_loader.shuffle = True
         self._seed = torch.initial_seed()
         self._batches_in_step = 0
         self._graphed: Optional[GraphedReader] = None

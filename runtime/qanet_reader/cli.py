@@ -8,7 +8,7 @@ from functools import partial
 
 from qanet_reader.commands import answer, predict
 from qanet_reader.commands.reporting import report_errors
-from qanet_reader.files.streams import found
+from qanet_reader.files.streams import existing_path
 from qanet_reader.reader import DEFAULT_MODEL, Reader
 
 
@@ -20,25 +20,26 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "predict": "Answer each request of a file.",
         "serve": "Answer questions over HTTP, and on a page.",
     }
-    own = {name: commands.add_parser(name, help=s, description=s) for name, s in summaries.items()}
-    answer.add_arguments(own["answer"])
-    predict.add_arguments(own["predict"])
-    own["serve"].add_argument("paths", nargs="*", metavar="PATH", help="what to search")
-    own["serve"].add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets anyone ask")
-    own["serve"].add_argument("--port", type=int, default=8000, help="0 for any free one")
+    parsers = {
+        name: commands.add_parser(name, help=s, description=s) for name, s in summaries.items()
+    }
+    answer.add_arguments(parsers["answer"])
+    predict.add_arguments(parsers["predict"])
+    parsers["serve"].add_argument("paths", nargs="*", metavar="PATH", help="what to search")
+    parsers["serve"].add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets anyone ask")
+    parsers["serve"].add_argument("--port", type=int, default=8000, help="0 for any free one")
     for name in ("predict", "serve"):
-        answer.add_threshold_argument(own[name])
-    for command in own.values():
+        answer.add_threshold_argument(parsers[name])
+    for command in parsers.values():
         command.add_argument("--model", default=DEFAULT_MODEL, help="from `allennlp export-onnx`")
-        command.add_argument("--cuda-device", type=int, default=-1, help=argparse.SUPPRESS)
-    return parser, own
+    return parser, parsers
 
 
 def _run(command: str, args: argparse.Namespace) -> None:
     overrides = answer.overrides(args)
-    load = partial(Reader.load, args.model, cuda_device=args.cuda_device, overrides=overrides)
+    load = partial(Reader.load, args.model, overrides=overrides)
     if command == "answer":
-        answer.run(args, load, found)
+        answer.run(args, load, existing_path)
     elif command == "predict":
         predict.run(args, load())
     else:

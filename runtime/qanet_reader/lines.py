@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from qanet_reader.decoding.answers import Prediction
+from qanet_reader.decoding.predictions import Prediction
 from qanet_reader.errors import InputError
 from qanet_reader.text.examples import Example
 from qanet_reader.text.requests import parse_request
@@ -53,7 +53,7 @@ def results_of(
         except InputError as error:
             results[-1]["error"] = str(error)
             logger.warning("Input %d (id %r): %s", seen + position + 1, results[-1]["id"], error)
-    for position, found in zip(examples, answer(list(examples.values())), strict=True):
+    for position, prediction in zip(examples, answer(list(examples.values())), strict=True):
         several = requests[position].get("contexts") is not None
-        results[position].update(found.to_json(with_context_index=several))
+        results[position].update(prediction.to_json(with_context_index=several))
     return results

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from qanet_plugin.data.tokens import tokenize
-from qanet_reader.decoding.sentences import printable, sentence_around
+from qanet_reader.text.cleaning import printable
+from qanet_reader.text.sentences import sentence_around
 from tests.support import FIXTURES, TINY_ARCHIVE, read_lines
 
 ANSWERED, DECLINED = read_lines(FIXTURES / "questions.jsonl")
@@ -64,7 +64,7 @@ def test_a_file_that_cannot_be_read_is_named(ask, tmp_path, file, message):
 )
 def test_the_sentence_around_a_span(text, span, sentence):
     start = text.index(span)
-    assert text[slice(*sentence_around(text, start, start + len(span), tokenize))] == sentence
+    assert text[slice(*sentence_around(text, start, start + len(span)))] == sentence
 
 
 def test_a_documents_control_characters_do_not_reach_the_terminal():

@@ -11,7 +11,8 @@ import tarfile
 import pytest
 import torch
 
-from qanet_plugin import InputError, Reader, archives
+from qanet_plugin import InputError, Reader
+from qanet_plugin.archives.loading import opened_archive
 from tests.support import ALLENNLP, DEV, FIXTURES, TINY_ARCHIVE, read_lines, toy_config, write_lines
 
 ASK = read_lines(FIXTURES / "questions.jsonl")[0]
@@ -98,7 +99,7 @@ def test_any_id_is_written_as_valid_json(tmp_path, allennlp):
     ],
 )
 def test_an_archive_with_a_broken_member_gets_one_line(allennlp, name, command):
-    with archives.opened("model") as contents:
+    with opened_archive("model") as contents:
         os.truncate(contents.folder / name, (contents.folder / name).stat().st_size // 2)
         contents.save("bad")
     with pytest.raises(SystemExit, match=f"^[^\n]*{name.split('/')[0]}[^\n]*$"):
@@ -110,7 +111,7 @@ def test_weights_that_are_nan_are_an_error():
     reader.predictor.model.pointer.start.weight.data[0, 0] = torch.nan
     with pytest.raises(InputError, match="scores are NaN"):
         reader.answer(ASK["question"], ASK["context"])
-    with archives.opened("model") as contents:
+    with opened_archive("model") as contents:
         contents.set_weights(reader.predictor.model.state_dict())
         contents.save("bad")
     with pytest.raises(InputError, match=r"pointer\.start\.weight holds NaN"):

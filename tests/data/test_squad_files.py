@@ -3,8 +3,9 @@ import json
 
 import pytest
 
-from qanet_plugin import InputError, locations
+from qanet_plugin import InputError
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.storage import locations
 from qanet_reader.text.examples import Answer
 from tests.support import TRAIN, flat, write_lines
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 
 from qanet_plugin.modules.basics import masked
 from qanet_plugin.modules.spans import best_span, sentinel_log_odds
-from qanet_reader.decoding.answers import Findings, decide, merge
+from qanet_reader.decoding.answers import Findings, decide, findings_of
 from qanet_reader.decoding.spans import ranked_spans
+from qanet_reader.protocols import WindowScores
+from qanet_reader.text.windows import UNLABELLED, Text, Window
 from tests.support import example
 
 
@@ -48,8 +51,16 @@ def test_the_decoder_equals_brute_force(length, padding, max_length, k, seed):
 
 
 def test_a_span_that_two_windows_share_is_listed_once_with_its_better_score():
-    one, other = Findings(0.1, {(0, 0, 1): -1, (0, 2, 5): -3}), Findings(0.2, {(0, 2, 5): -0.5})
-    assert list(merge(one, other, 5).log_scores.items()) == [((0, 2, 5), -0.5), ((0, 0, 1), -1)]
+    ids = np.arange(2)
+    text = Text(ids, np.array([[0, 1], [2, 5]]), ids)
+    window = Window(
+        replace(example("Q?", "a cat"), top_k=5), 0, 0, text, text, UNLABELLED, UNLABELLED
+    )
+    pointers = (np.log([1, 0.5, 0.5]), np.log([1, 0.1, 0.9]))
+    scored = [WindowScores(window, pointer, pointer, -50) for pointer in pointers]
+    spans = findings_of(scored, ["a", "cat"], 1).log_scores
+    assert list(spans) == [(0, 2, 5), (0, 0, 1)]
+    assert np.exp(list(spans.values())) == pytest.approx([0.81, 0.25])
 
 
 def test_a_declined_question_still_lists_its_candidates():

@@ -4,7 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from qanet_reader.decoding.answers import WindowScores, decide, findings_of
+from qanet_reader.decoding.answers import decide, findings_of
+from qanet_reader.protocols import WindowScores
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import UNLABELLED, Text, Window
 

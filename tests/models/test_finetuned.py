@@ -5,7 +5,9 @@ from allennlp.commands.evaluate import evaluate_from_archive
 from allennlp.models import load_archive
 
 from qanet_plugin import InputError, Reader
-from tests.support import DEV, TINY_ARCHIVE, URANUS, build_trainer, train
+from qanet_plugin.archives.loading import opened_archive
+from qanet_plugin.data.formats.squad import read_examples
+from tests.support import DEV, TINY_ARCHIVE, TRAIN, URANUS, build_trainer, train
 
 ON_DEV = {"train_data_path": str(DEV)}
 
@@ -28,7 +30,13 @@ def test_it_starts_as_the_archive_is_even_one_that_was_fine_tuned(
     expected = Reader.load(archive).answer("When was Uranus discovered?", URANUS)
     for generation in "12":
         monkeypatch.setenv("READER_ARCHIVE", str(archive))
-        archive = train("finetune", tmp_path / generation, trainer__optimizer__lr=0.0, **ON_DEV)
+        archive = train(
+            "finetune",
+            tmp_path / generation,
+            trainer__optimizer__lr=0.0,
+            trainer__callbacks=[],
+            **ON_DEV,
+        )
         found = Reader.load(archive).answer("When was Uranus discovered?", URANUS)
         assert found.no_answer_probability == pytest.approx(expected.no_answer_probability, 1e-4)
     assert Reader.load(archive, overrides={"model.threshold": 1}).answer("Who?", URANUS).answer
@@ -53,3 +61,18 @@ def test_an_ensemble_is_refused(tmp_path, allennlp, monkeypatch):
     monkeypatch.setenv("READER_ARCHIVE", str(both))
     with pytest.raises(InputError, match="only a single span_reader"):
         build_trainer("finetune", tmp_path)
+
+
+def test_the_threshold_and_the_calibration_are_fitted_to_the_new_data(tmp_path, monkeypatch):
+    with opened_archive(TINY_ARCHIVE) as base:
+        config = base.config()
+        config["model"].update(threshold=0.001, calibration=[0.5, 9])
+        base.set_config(config)
+        base.save(tmp_path / "base.tar.gz")
+    monkeypatch.setenv("READER_ARCHIVE", str(tmp_path / "base.tar.gz"))
+    settings = {"validation_data_path": str(TRAIN), "trainer__optimizer__lr": 0.0}
+    tuned, examples = train("finetune", tmp_path / "run", **settings), read_examples(TRAIN)
+    assert evaluate_from_archive(tuned, str(TRAIN))["f1"] > 95
+    predictions = Reader.load(tuned).answer_batch((e.question, e.contexts) for e in examples)
+    stated = sum(prediction.no_answer_probability for prediction in predictions)
+    assert stated == pytest.approx(sum(not example.answers for example in examples), abs=0.2)

@@ -1,35 +1,108 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
+import transformers
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from qanet_plugin import InputError, Reader, hub
-from qanet_plugin.data.pieces import pieces_of
-from tests.support import DEV, FIXTURES, TRAIN, URANUS, example, probabilities, read_lines, train
+from qanet_plugin import InputError, Reader
+from qanet_plugin.archives import hub
+from tests.support import (
+    DEV,
+    FIXTURES,
+    TRAIN,
+    URANUS,
+    example,
+    probabilities,
+    read_lines,
+    train,
+    write_transformer,
+)
 
 PAIRS = [("Who came?", "Ann came, and left by noon."), ("When was it found?", URANUS * 9)]
 
 
-def test_it_gives_the_transformers_own_best_span(extractive):
-    question, context = "Who is it?", "a b c 1 2 3 x y z"  # A piece for each word.
-    inputs = AutoTokenizer.from_pretrained(extractive)(question, context, return_tensors="pt")
+LETTERS = "abcxyz123"
+
+
+def tiny_reader(kind, folder):
+    """Each of the letters is a piece."""
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    if kind == "bert":
+        return write_transformer(folder, transformers.BertForQuestionAnswering)
+    if kind == "roberta":
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "\u0120", "?", "X", *LETTERS]
+        pieces += [f"\u0120{letter}" for letter in LETTERS]
+        merges = [("\u0120", letter) for letter in LETTERS]
+        tokenizer = transformers.RobertaTokenizer({p: n for n, p in enumerate(pieces)}, merges)
+        config = transformers.RobertaConfig(
+            vocab_size=len(pieces), num_hidden_layers=1, type_vocab_size=1, **sizes
+        )
+        network = transformers.RobertaForQuestionAnswering(config)
+    else:
+        pieces = ["<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>", "?"]
+        pieces += [f"\u2581{letter}" for letter in f"X{LETTERS}"]
+        tokenizer = transformers.XLNetTokenizer([(piece, -1.0) for piece in pieces])
+        config = transformers.XLNetConfig(
+            vocab_size=len(tokenizer), d_model=16, n_layer=1, n_head=2, d_inner=16
+        )
+        suffix = "" if kind == "xlnet with a beam" else "Simple"
+        network = getattr(transformers, f"XLNetForQuestionAnswering{suffix}")(config)
+    tokenizer.save_pretrained(folder)
+    network.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "xlnet"])
+def test_it_gives_the_transformers_own_best_span(kind, tmp_path):
+    folder, question, context = tiny_reader(kind, tmp_path), "X?", " ".join(LETTERS)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    pair = (context, question) if kind == "xlnet" else (question, context)
+    inputs = tokenizer(*pair, return_tensors="pt", return_token_type_ids=kind != "roberta")
     with torch.no_grad():
-        output = AutoModelForQuestionAnswering.from_pretrained(extractive)(**inputs)
+        output = AutoModelForQuestionAnswering.from_pretrained(folder)(**inputs)
     start, end = output.start_logits[0], output.end_logits[0]
-    spans = (start[-10:-1, None] + end[-10:-1]).masked_fill(torch.ones(9, 9).triu() == 0, -99)
-    first, last = divmod(int(spans.argmax()), 9)
-    found = Reader.load(extractive).answer(question, context, always_answer=True)
-    assert (found.start, found.end) == (2 * first, 2 * last + 1)
-    expected = ((start[0] + end[0] - spans.max()) / 2).sigmoid()
-    assert found.no_answer_probability == pytest.approx(float(expected), abs=1e-5)
+    words, null = (slice(0, 9), -1) if kind == "xlnet" else (slice(-10, -1), 0)
+    spans = (start[words, None] + end[words]).masked_fill(torch.ones(9, 9).triu() == 0, -99)
+    prediction = Reader.load(folder).answer(question, context, always_answer=True, top_k=45)
+    best = [divmod(index, 9) for index in spans.flatten().topk(45).indices.tolist()]
+    assert [(c.start, c.end) for c in prediction.candidates] == [
+        (2 * a, 2 * b + 1) for a, b in best
+    ]
+    expected = ((start[null] + end[null] - spans.max()) / 2).sigmoid()
+    assert prediction.no_answer_probability == pytest.approx(float(expected), abs=1e-5)
+
+
+def test_a_reader_whose_end_depends_on_its_start_is_refused(tmp_path):
+    with pytest.raises(InputError, match="scores each start and each end by itself"):
+        Reader.load(tiny_reader("xlnet with a beam", tmp_path))
+
+
+def test_a_reader_that_never_declines_must_be_told_to_always_answer(extractive, tmp_path):
+    folder = shutil.copytree(extractive, tmp_path / "reader")
+    network = AutoModelForQuestionAnswering.from_pretrained(folder)
+    with torch.no_grad():  # Any piece of the passage then outscores the first one by far.
+        direction = torch.tensor([1.0, -1.0] * 8)
+        network.bert.embeddings.token_type_embeddings.weight[:] = torch.stack(
+            [-direction, direction]
+        )
+        network.qa_outputs.weight[:] = direction
+    network.save_pretrained(folder)
+    with pytest.raises(InputError, match=r"never declines.*SQuAD 1\.1"):
+        Reader.load(folder).answer(*PAIRS[0])
+    assert Reader.load(folder).answer(*PAIRS[0], always_answer=True).answer
 
 
 @pytest.mark.parametrize("question", ["Who?", "Who came " * 60])
 def test_a_window_with_too_many_pieces_is_read_whole_in_parts(extractive, question):
-    batch = Reader.load(extractive).predictor.reader.batch([example(question, "qzx " * 150)])
-    parts = pieces_of(batch, AutoTokenizer.from_pretrained(extractive), 96)
+    predictor = Reader.load(extractive).predictor
+    batch = predictor.reader.batch([example(question, "qzx " * 150)])
+    parts = list(predictor.model.cutter.cut(batch.windows, batch.corpus.words))
+    for part in parts:  # Each part's passage has the second type, and its question the first.
+        assert set(np.array(part.type_ids)[part.tokens[:, 0] > 0]) == {1}
+        assert set(np.array(part.type_ids)[part.question_tokens[:, 0] > 0]) == {0}
     assert max(len(part.tokens) for part in parts) == 96
     assert {token for part in parts for token in part.tokens[:, 0]} == {-1, *range(1, 151)}
 

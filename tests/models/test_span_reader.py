@@ -174,10 +174,12 @@ def test_allennlps_own_loader_trainer_and_evaluator_work_too(tmp_path):
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("name", ["qanet", "qanet_verifier", "bidaf_char"])
 def test_half_precision_trains_and_predicts_like_full_precision(name, precision, tmp_path):
-    archive = train(
-        name, tmp_path, model__precision=precision, trainer__num_gradient_accumulation_steps=2
-    )
-    assert json.loads((tmp_path / "metrics.json").read_text())["training_loss"] < 20
+    losses = []
+    for setting in ("fp32", precision):
+        steps = {"trainer__num_gradient_accumulation_steps": 2}
+        archive = train(name, tmp_path / setting, model__precision=setting, **steps)
+        losses.append(json.loads(archive.with_name("metrics.json").read_text())["training_loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=0.1)  # Their dropout masks differ.
     half = Reader.load(archive).answer_batch(PAIRS)
     full = Reader.load(archive, overrides={"model.precision": "fp32"}).answer_batch(PAIRS)
     assert probabilities(half) == pytest.approx(probabilities(full), abs=0.03)
@@ -205,3 +207,15 @@ def test_the_switches_are_arguments_too():
     encoders = {name: PassThroughEncoder(4) for name in ("embedding_encoder", "model_encoder")}
     model = SpanReader(Vocabulary(), text_field_embedder=embedder, close_matches=True, **encoders)
     assert "network.close_matches.similarity" in model.state_dict()
+
+
+def test_the_two_switches_are_short_for_the_list_of_features(tmp_path):
+    listed = {"model__features": ["match_features", {"type": "close_matches"}]}
+    off = {"model__match_features": False, "model__close_matches": False}
+    short, *others = (
+        build_trainer("qanet_small", tmp_path, **settings).model.state_dict()
+        for settings in ({}, listed, listed | off)
+    )
+    assert "network.close_matches.similarity" in short
+    for other in others:
+        torch.testing.assert_close(other, short, atol=0, rtol=0)

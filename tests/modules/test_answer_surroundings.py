@@ -3,7 +3,7 @@ from allennlp.data import Vocabulary
 
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.modules.reading import ReaderStates
-from qanet_plugin.modules.verifiers.surroundings import AnswerSurroundings
+from qanet_plugin.modules.verifier.surroundings import AnswerSurroundings
 from tests.support import CPU, example
 
 PASSAGE = "Al ran a b c d e f g h i j . Bo k l m n o sat down . Cy ate ."

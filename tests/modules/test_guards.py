@@ -15,6 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.modules.basics import Linear
+from qanet_plugin.modules.encoders.acceleration.packed import PackedSublayer
 from qanet_plugin.modules.encoders.lstm import PaddedBiLstm
 from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
 from qanet_plugin.modules.encoders.sublayers import FeedForward
@@ -184,7 +185,7 @@ def test_second_derivatives_through_a_shared_encoder_are_pytorchs(encoder):
 
 def test_a_differentiable_gradient_has_the_same_dropout_mask():
     layer, x = FeedForward(16, 16, 0.5), torch.randn(20, 16, requires_grad=True)
-    loss = layer.forward_packed(x, torch.tensor([0, 7, 20])).square().sum()
+    loss = PackedSublayer(layer)(x, torch.tensor([0, 7, 20])).square().sum()
     torch.testing.assert_close(
         torch.autograd.grad(loss, x, create_graph=True), torch.autograd.grad(loss, x)
     )

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from qanet_plugin.modules.encoders.acceleration.packed import PackedSublayer
 from qanet_plugin.modules.encoders.sublayers import Convolution, FeedForward, SelfAttention
 from qanet_plugin.modules.kernels import guards, library, operators
 from qanet_plugin.modules.kernels.lstm import lstm
@@ -41,7 +42,7 @@ def rebuilt():
 def compare_with_pytorch(name, rate):
     layer, mask = randomize(SUBLAYERS[name](rate)), lengths_to_mask(LENGTHS)
     x = torch.randn(*mask.shape, layer.norm.weight.numel(), requires_grad=True)
-    fast = layer.forward_packed(x[mask], torch.tensor([0, *LENGTHS]).cumsum(0))
+    fast = PackedSublayer(layer)(x[mask], torch.tensor([0, *LENGTHS]).cumsum(0))
     branch = layer.branch(x, mask)[mask]
     kept = fast != x[mask]
     assert kept[branch != 0].float().mean().item() == pytest.approx(1 - rate, abs=0.02)
@@ -111,10 +112,10 @@ def test_the_product_equals_pytorchs_for_any_sizes_and_strides(
 def test_dropout_masks_follow_torchs_seed():
     layer, x, bounds = FeedForward(16, 16, 0.5), torch.randn(50, 16), torch.tensor([0, 50])
     torch.manual_seed(1)
-    first, second = layer.forward_packed(x, bounds), layer.forward_packed(x, bounds)
+    first, second = PackedSublayer(layer)(x, bounds), PackedSublayer(layer)(x, bounds)
     assert ((first == x) == (second == x)).float().mean().item() == pytest.approx(0.5, abs=0.06)
     torch.manual_seed(1)
-    assert torch.equal(layer.forward_packed(x, bounds), first)
+    assert torch.equal(PackedSublayer(layer)(x, bounds), first)
 
 
 @pytest.mark.parametrize("name", SUBLAYERS)
@@ -122,7 +123,7 @@ def test_a_nan_weight_is_not_hidden(name):
     layer = SUBLAYERS[name](0)
     list(layer.parameters())[2].data.flatten()[2] = torch.nan
     x = torch.randn(5, layer.norm.weight.numel())
-    assert layer.forward_packed(x, torch.tensor([0, 5])).isnan().any()
+    assert PackedSublayer(layer)(x, torch.tensor([0, 5])).isnan().any()
 
 
 def test_without_a_compiler_the_plain_path_runs(monkeypatch, caplog, rebuilt):
@@ -185,11 +186,11 @@ def test_bfloat16_outputs_and_gradients_are_near_float32s(bfloat16, name):
     layer, bounds = randomize(SUBLAYERS[name](0)), torch.tensor([0, *LENGTHS]).cumsum(0)
     x = torch.randn(sum(LENGTHS), layer.norm.weight.numel(), requires_grad=True)
     with operators.bfloat16_products():
-        rounded = layer.forward_packed(x, bounds)
+        rounded = PackedSublayer(layer)(x, bounds)
     grad, inputs = torch.randn_like(x), [x, *layer.parameters()]
     found, expected = (
         (y, *torch.autograd.grad(y, inputs, grad))
-        for y in (rounded, layer.forward_packed(x, bounds))
+        for y in (rounded, PackedSublayer(layer)(x, bounds))
     )
     assert not torch.equal(found[0], expected[0])
     for ours, theirs in zip(found, expected, strict=True):

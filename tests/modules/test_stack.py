@@ -8,8 +8,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qanet_plugin import InputError
+from qanet_plugin.modules.encoders.acceleration.packed import PackedSublayer
 from qanet_plugin.modules.encoders.causal_transformer import CausalTransformer
 from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
+from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.encoders.sublayers import Convolution, SelfAttention, Sublayer
 from tests.support import lengths_to_mask, randomize
 
@@ -53,7 +55,8 @@ def test_the_encoder_equals_the_papers_equations(backend):
     for index, layer in enumerate(encoder.sublayers):
         expected = expected + signal * (index % 4 == 0)
         expected = expected + naive_branch(layer, naive_norm(layer.norm, expected))
-    torch.testing.assert_close(encoder(x[None])[0], naive_norm(encoder.norm, expected))
+    for forward in (QaNetBlocks.forward, SublayerStack.forward):
+        torch.testing.assert_close(forward(encoder, x[None])[0], naive_norm(encoder.norm, expected))
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -71,10 +74,13 @@ def count_runs(encoder, passes):
     runs = Counter()
 
     def count(layer, x, _):
-        runs[layer] += 1
+        runs[getattr(layer, "sublayer", layer)] += 1
         return x
 
-    with mock.patch.multiple(Sublayer, __call__=count, forward_packed=count):
+    with (
+        mock.patch.object(Sublayer, "__call__", count),
+        mock.patch.object(PackedSublayer, "__call__", count),
+    ):
         for _ in range(passes):
             encoder(torch.zeros(1, 2, WIDTH))
     return [runs[layer] / passes for layer in encoder.sublayers]
@@ -126,7 +132,7 @@ def test_compiled_blocks_give_the_plain_result_and_compile_once_for_all_lengths(
     plain, compiled = blocks(**settings), blocks(**settings)
     compiled.load_state_dict(plain.state_dict())
     compiled.compile_sublayers()
-    if compiled.sublayers[0].compiled is None:
+    if compiled.compiled is None:
         pytest.skip("no C++ compiler")
     for number, lengths in enumerate([[11, 5, 7], [23, 20], [90, 3, 50, 8]]):
         mask = lengths_to_mask(lengths)

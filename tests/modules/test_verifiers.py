@@ -4,8 +4,8 @@ from allennlp.data import Vocabulary
 
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.reader import SquadV2Reader
-from qanet_plugin.modules.verifiers.base import answerability_loss
-from qanet_plugin.modules.verifiers.claims import lay_out
+from qanet_plugin.modules.verifier.base import answerability_loss
+from qanet_plugin.modules.verifier.claims import lay_out
 from tests.support import CPU, TRAIN, build_trainer, example
 
 

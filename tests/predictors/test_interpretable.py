@@ -10,7 +10,7 @@ from allennlp.interpret.saliency_interpreters import (
 from allennlp.predictors import Predictor
 
 from qanet_plugin import InputError, Reader
-from qanet_plugin.locations import SHIPPED_MODEL
+from qanet_plugin.archives.locating import SHIPPED
 from tests.support import FIXTURES, contextual, train
 
 CONTEXT = "Herschel discovered Uranus in 1781."
@@ -19,7 +19,7 @@ ASK = {"question": "When was Uranus discovered?", "context": CONTEXT}
 
 @pytest.fixture(scope="module")
 def predictor():
-    return Predictor.from_path(SHIPPED_MODEL, import_plugins=False)
+    return Predictor.from_path(SHIPPED["qanet-distilled"], import_plugins=False)
 
 
 def assert_one_value_for_each_token(method, predictor, request=ASK):

@@ -5,7 +5,7 @@ from allennlp.common import Params
 from allennlp.models import load_archive
 
 from qanet_plugin import Reader
-from qanet_plugin.archives import SHIPPED
+from qanet_plugin.archives.locating import SHIPPED
 from tests.support import FIXTURES, INPUTS, ROOT, TRAIN, URANUS, read_lines
 
 

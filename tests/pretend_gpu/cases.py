@@ -49,9 +49,11 @@ def test_a_model_trains_recovers_and_predicts(name, precision, tmp_path):
     simcuda.lstm_types.clear()
     settings = ON_GPU | {"model__precision": precision, "trainer__num_epochs": 2}
     train(name, tmp_path, **settings)
+    whole = json.loads((tmp_path / "metrics.json").read_text())["training_loss"]
     (tmp_path / "model_state_e2_b0.th").unlink()
     archive = train(name, tmp_path, recover=True, **settings)
-    assert json.loads((tmp_path / "metrics.json").read_text())["training_loss"] < 20
+    recovered = json.loads((tmp_path / "metrics.json").read_text())["training_loss"]
+    assert recovered == pytest.approx(whole, rel=1e-3)
     assert_as_on_the_cpu(archive, 1e-3 if precision == "fp32" else 0.05)
     # Gradients in float16 need the loss scaling that only "fp16" has.
     assert precision == "fp16" or torch.float16 not in simcuda.lstm_types
@@ -107,8 +109,8 @@ def test_interpret_works():
 )
 def test_a_step_has_few_launches_and_only_the_frameworks_waits(name, most, tmp_path, monkeypatch):
     """At toy size, and with no sublayer dropped, so that the count does not depend on chance."""
-    draw = SublayerStack._survivors
-    monkeypatch.setattr(SublayerStack, "_survivors", lambda *given: [True for _ in draw(*given)])
+    draw = SublayerStack.survivors
+    monkeypatch.setattr(SublayerStack, "survivors", lambda *given: draw(*given) | True)
     trainer = build_trainer(name, tmp_path, trainer__callbacks=[], **ON_GPU)
     trainer._train_epoch(0)
     simcuda.launches.clear()

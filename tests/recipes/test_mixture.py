@@ -3,7 +3,7 @@ import sys
 from collections import Counter
 
 from qanet_plugin.data.formats.squad import read_examples
-from recipes import lessons, mixture, sources
+from recipes import mixture, sources, teacher_questions
 from tests.support import TINY_ARCHIVE, TRAIN
 
 
@@ -13,14 +13,14 @@ def test_the_shipped_models_data_is_made_labelled_and_mixed(tmp_path, monkeypatc
     monkeypatch.setenv("MORE_DIR", str(tmp_path))
     monkeypatch.setattr(sources, "OTHER_SETS", ("qamr",))
     monkeypatch.setattr(sources, "_QAMR", 6)
-    monkeypatch.setattr(lessons, "_CHANGED", 15)
-    monkeypatch.setattr(lessons, "_FIRST_CHANGED", 0)
+    monkeypatch.setattr(teacher_questions, "_CHANGED", 15)
+    monkeypatch.setattr(teacher_questions, "_FIRST_CHANGED", 0)
 
     def run(step):
         monkeypatch.setattr(sys, "argv", ["step", str(tmp_path)])
         step.main()
 
-    run(lessons)
+    run(teacher_questions)
     shutil.copy(tmp_path / "changed.jsonl", tmp_path / "made.jsonl")
     for name in ("changed", "made"):
         files = ["--output-file", tmp_path / "scores.db"]

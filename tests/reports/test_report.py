@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
 from qanet_plugin.data.formats.predictions import Predicted
 from qanet_plugin.metrics.answer_scores import outcome
 from qanet_plugin.reports.error_kinds import absent_specifiers, kind_of, plain_words
+from qanet_plugin.reports.page import _threshold_text
+from qanet_plugin.reports.systems import System
 from qanet_reader.text.examples import Answer, Example
 from tests.support import flat, write_lines
 
@@ -200,3 +204,59 @@ def test_the_threshold_chart_shows_only_what_is_known(report):
 def test_with_candidates_the_whole_chart_is_known(report):
     page = report(CASES[3:4], candidates=[{"answer": "William Herschel"}])
     assert "The best is 100.0, at 1.000" in page.inner_text("body")
+
+
+def test_an_error_line_is_wrong_and_counted(report, tmp_path, allennlp):
+    page = report(CASES[1:2], error="broken JSON")
+    assert page.locator("tr", has_text="the line is an error").inner_text().split()[-2] == "1"
+    assert "Predicted: (error: broken JSON)" in page.inner_text("article")
+    files = (tmp_path / "data.jsonl", tmp_path / "<i>.jsonl")
+    metrics = json.loads(allennlp("squad-score", *files, "--export", tmp_path))
+    assert [metrics[key] for key in ("errors", "f1", "avna", "best_f1")] == [1, 0, 0, 0]
+    assert json.loads(allennlp("squad-score", files[0], tmp_path / "predictions.json"))["f1"] == 0
+
+
+def test_a_year_does_not_match_ids_but_a_whole_id_does(report):
+    page = report([("ab1846cd99", "Who?", None, ""), (1846, "Why?", None, ""), CASES[1]])
+    for query, expected in (("1846", CASES[1][1]), ("ab1846cd99", "Who?"), ("id 1846", "Why?")):
+        page.fill("#search", query)
+        assert shown(page) == [expected]
+
+
+def test_back_returns_to_the_place_and_a_link_works_twice(report):
+    page = report([(n, f"Question {n}?", "1781", "1781") for n in range(120)])
+    for _ in range(2):
+        page.evaluate("scrollTo(0, 0)")
+        follow(page, "[data-filter=correct]")
+        assert page.locator("#questions").bounding_box()["y"] < 50
+    page.click("#more")
+    (link := page.locator("article a").nth(70)).scroll_into_view_if_needed()
+    top = page.evaluate("scrollY")
+    link.press("Enter")
+    assert page.evaluate("document.activeElement.id") == "questions"
+    page.go_back()
+    page.wait_for_timeout(50)
+    assert page.evaluate("[scrollY, document.activeElement.innerText]") == [top, "id 70"]
+
+
+def test_a_touch_reads_the_chart_and_a_threshold_near_one_keeps_its_digits(report):
+    page = report(CASES[:1], no_answer_probability=0.99998)
+    page.dispatch_event("#threshold", "pointerdown", {"clientX": 0, "pointerType": "touch"})
+    assert page.inner_text("#readout") == "F1 0.0 at 0.500"
+    assert _threshold_text(0.99998) == "0.999980"
+
+
+def test_an_answer_in_lower_case_is_found_in_its_passage(report):
+    assert "Span too short" in report([(1, "Who?", "William Herschel", "herschel")]).inner_text(
+        "article"
+    )
+
+
+def test_two_runs_of_one_name_are_told_apart(tmp_path):
+    paths = [tmp_path / run / "out/answers.jsonl" for run in ("a", "b")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        write_lines(path, [{"id": 1, "answer": ""}])
+    assert (
+        System.read(paths[0], [Example(1, "?", ("x",), ())], paths[1]).name == "a/out/answers.jsonl"
+    )

@@ -90,7 +90,6 @@ def test_settings_are_used_or_refused(tiny):
     for options in (
         {"overrides": {"model.threshold": 2}},
         {"overrides": {"model.precision": "bf16"}},
-        {"cuda_device": 0},
         {"threads": 0},
     ):
         with pytest.raises(InputError):

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanet_plugin.data.tokens import cleaned, tokenize_cleaned
+from qanet_plugin.data.tokens import is_word, split
+from qanet_reader.text.cleaning import Cleaned
+from qanet_reader.text.tokens import tokenize_cleaned
 
 
 @pytest.mark.parametrize(
@@ -25,7 +27,7 @@ from qanet_plugin.data.tokens import cleaned, tokenize_cleaned
     ],
 )
 def test_what_is_undone(text, expected):
-    assert cleaned(text).text == expected
+    assert Cleaned(text, is_word).text == expected
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ def test_what_is_undone(text, expected):
     ],
 )
 def test_what_stays(text):
-    assert cleaned(text).text == text
+    assert Cleaned(text, is_word).text == text
 
 
 PIECES = ["o", "\ufb03", "\xad", "-\n", "\x1b[1m", ".", "It", " ", "19", "\x08", "\u2060"]
@@ -46,7 +48,7 @@ PIECES = ["o", "\ufb03", "\xad", "-\n", "\x1b[1m", ".", "It", " ", "19", "\x08",
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_offsets_stay_in_order_and_start_and_end_on_the_words_own_letters(text):
     previous = 0
-    for word, start, end in tokenize_cleaned(text):
+    for word, start, end in tokenize_cleaned(text, split, is_word):
         assert previous <= start < end <= len(text)
         assert word[0] in text[start].replace("\ufb03", "ffi")
         assert word[-1] in text[end - 1].replace("\ufb03", "ffi")

@@ -4,7 +4,7 @@ import pytest
 
 from qanet_plugin import InputError, Reader
 from qanet_plugin.data.formats.squad import read_examples
-from tests.support import FIXTURES, TINY_ARCHIVE, TRAIN, URANUS, read_lines
+from tests.support import FIXTURES, TINY_ARCHIVE, TRAIN, URANUS, on_both_readers, read_lines, train
 
 onnx = pytest.importorskip("onnx")
 
@@ -60,3 +60,10 @@ def test_a_portable_graph_has_standard_operators_and_the_same_answers(tmp_path, 
         scores.append([prediction.score for prediction in found])
     assert domains == [{"", "com.microsoft"}, {""}]
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
+def test_a_tokenizer_that_the_runtime_lacks_is_refused(tmp_path, allennlp):
+    archive = train("bidaf", tmp_path / "run", **on_both_readers(tokenizer="whitespace"))
+    with pytest.raises(SystemExit, match="no other tokenizer than squad_v2"):
+        allennlp("export-onnx", archive, tmp_path / "model.onnx")
+    assert not (tmp_path / "model.onnx").exists()

@@ -27,6 +27,7 @@ from tests.support import (
     TRAIN,
     URANUS,
     read_lines,
+    toy_config,
     train,
     write_lines,
     write_transformer,
@@ -40,27 +41,27 @@ def scores(tmp_path):
     return str(tmp_path / "scores.db")
 
 
-def lesson_for(batch, scores):
+def scores_for(batch, scores):
     (teacher := Teacher(scores, answerability_weight=0)).open(batch.windows)
-    return teacher.lesson(batch)
+    return teacher.scores_for(batch)
 
 
 @torch.no_grad()
 def test_a_model_has_nothing_to_learn_from_itself(scores, reader):
     teach(str(TINY_ARCHIVE), str(TRAIN), scores)
     batch = reader.predictor.reader.batch(EXAMPLES)
-    lesson, reading = lesson_for(batch, scores), reader.predictor.model.read(batch, None)
-    assert lesson.taught.all()
-    assert scores_loss(reading, batch.labels(CPU), lesson) == pytest.approx(0, abs=0.01)
+    teacher_scores, reading = scores_for(batch, scores), reader.predictor.model.read(batch, None)
+    assert teacher_scores.is_scored.all()
+    assert scores_loss(reading, batch.labels(CPU), teacher_scores) == pytest.approx(0, abs=0.01)
     other = reading._replace(start=reading.start.roll(1, 1))
-    assert scores_loss(other, batch.labels(CPU), lesson) > 10
+    assert scores_loss(other, batch.labels(CPU), teacher_scores) > 10
 
 
 def test_scores_follow_the_characters_to_other_tokens(scores):
     teach(str(TINY_ARCHIVE), str(TRAIN), scores)
     answerable = [example for example in EXAMPLES if example.answers]
     batch = SquadV2Reader(tokenizer=WhitespaceTokenizer()).batch(answerable)
-    assert lesson_for(batch, scores).scores.argmax(1).equal(batch.labels(CPU).spans)
+    assert scores_for(batch, scores).scores.argmax(1).equal(batch.labels(CPU).spans)
 
 
 def test_it_carries_on_after_a_stop(scores, monkeypatch):
@@ -136,3 +137,17 @@ def test_generating_carries_on_after_a_cut_line(transformer, tmp_path, allennlp)
     counts = json.loads(allennlp(*command, "--output-file", output))
     assert (counts["already_made"], output.read_text()) == (count - 1, whole)
     assert len(read_examples(output, needs_answers=False)) == count > 2
+
+
+@pytest.mark.parametrize("config", ["bidaf", "distil"])
+def test_scores_outlive_a_forced_run_in_their_folder(config, tmp_path, allennlp, monkeypatch):
+    monkeypatch.setenv("READER_ARCHIVE", str(TINY_ARCHIVE))
+    (run := tmp_path / "run/inner").mkdir(parents=True)
+    teach(str(TINY_ARCHIVE), str(TRAIN), str(scores := run / "scores.db"))
+    (run / "old.log").touch()
+    before = scores.read_bytes()
+    settings = {"data_loader__teacher__scores": str(scores)} if config == "distil" else {}
+    toy_config(config, **settings).to_file(tmp_path / "config.json")
+    allennlp("train", tmp_path / "config.json", "-s", run.parent, "--force")
+    assert (list(run.iterdir()), scores.read_bytes()) == ([scores], before)
+    assert (run.parent / "model.tar.gz").exists()

@@ -4,15 +4,16 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
-from qanet_plugin.data.augment.sentences import content_stems, sentences
+from qanet_plugin.data.augment.stems import content_stems
 from qanet_reader.text.examples import Answer, Example
+from qanet_reader.text.sentences import sentences
 
 
 @lru_cache(maxsize=4)
 def _parts(context: str) -> tuple[list[tuple[int, int]], list[set[str]], Counter[str]]:
     places = sentences(context)
     stems = [content_stems(context[start:end]) for start, end in places]
-    return places, stems, Counter(stem for own in stems for stem in own)
+    return places, stems, Counter(stem for sentence_stems in stems for stem in sentence_stems)
 
 
 def shortened(example: Example, words: int = 55) -> Example:
@@ -22,7 +23,9 @@ def shortened(example: Example, words: int = 55) -> Example:
     """
     context, asked = example.contexts[0], content_stems(example.question)
     places, stems, counts = _parts(context)
-    likeness = [sum(1 / counts[stem] for stem in sorted(own & asked)) for own in stems]
+    likeness = [
+        sum(1 / counts[stem] for stem in sorted(sentence_stems & asked)) for sentence_stems in stems
+    ]
     kept = [likeness.index(max(likeness))]
     if example.answers:
         text, start = example.answers[0].text, example.answers[0].start or 0

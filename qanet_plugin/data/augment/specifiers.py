@@ -60,11 +60,16 @@ def _kind(word: str, is_first: bool) -> str | None:
 
 
 def find_specifiers(question: str) -> list[Specifier]:
-    found: list[Specifier] = []
+    specifiers: list[Specifier] = []
     for position, (word, start, end) in enumerate(tokenize(question)):
         kind = _kind(word, is_first=position == 0)
-        if kind == "name" and found and found[-1].kind == kind and found[-1].end + 1 == start:
-            found[-1] = found[-1]._replace(words=(*found[-1].words, word), end=end)
+        if (
+            kind == "name"
+            and specifiers
+            and specifiers[-1].kind == kind
+            and specifiers[-1].end + 1 == start
+        ):
+            specifiers[-1] = specifiers[-1]._replace(words=(*specifiers[-1].words, word), end=end)
         elif kind:
-            found.append(Specifier(kind, (word,), start, end))
-    return found
+            specifiers.append(Specifier(kind, (word,), start, end))
+    return specifiers

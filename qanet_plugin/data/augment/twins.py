@@ -49,9 +49,9 @@ def make_twins(
             context = example.contexts[0]
             words = {word for word, _, _ in tokenize(context)}
             words |= {word.lower() for word in words}
-        found = [s for s in find_specifiers(example.question) if s.occurs_in(words)]
-        shared.append((example, words, found))
-        for name in (s for s in found if s.kind == "name"):
+        specifiers = [s for s in find_specifiers(example.question) if s.occurs_in(words)]
+        shared.append((example, words, specifiers))
+        for name in (s for s in specifiers if s.kind == "name"):
             names[len(name.words)].append(example.question[name.start : name.end])
 
     def options(specifier: Specifier) -> Iterator[str]:
@@ -63,12 +63,12 @@ def make_twins(
                 yield new
 
     twins = []
-    for example, words, found in shared:
-        if not found or chooser.random() >= rate:
+    for example, words, specifiers in shared:
+        if not specifiers or chooser.random() >= rate:
             continue
         # The kind is drawn first, or names would crowd out the rest.
-        kind = chooser.choice(sorted({specifier.kind for specifier in found}))
-        old = chooser.choice([specifier for specifier in found if specifier.kind == kind])
+        kind = chooser.choice(sorted({specifier.kind for specifier in specifiers}))
+        old = chooser.choice([specifier for specifier in specifiers if specifier.kind == kind])
         taken = words | {word.lower() for word, _, _ in tokenize(example.question)}
         fresh = (n for n in options(old) if taken.isdisjoint(w.lower() for w, _, _ in tokenize(n)))
         if new := next(fresh, None):

@@ -75,8 +75,8 @@ def detected_answers(record: Record, context: str) -> Iterator[Answer]:
         text, spans = answer.required("text", str), answer.required("char_spans", list)
         match spans:
             case [[int(first), int(last)], *_]:
-                found = context[first : last + 1]
-                yield Answer(found if found.lower() == text.lower() else text, first)
+                spanned = context[first : last + 1]
+                yield Answer(spanned if spanned.lower() == text.lower() else text, first)
             case _:
                 yield Answer(text)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from qanet_plugin.data.formats.answers import NO_ANSWER_MARKERS
 from qanet_plugin.data.formats.text import name_of, read_text
 from qanet_plugin.errors import InputError, plugin_errors
-from qanet_plugin.locations import PathOrStr
+from qanet_plugin.storage.locations import PathOrStr
 from qanet_reader.files import tables
 from qanet_reader.files.streams import json_values
 from qanet_reader.text.examples import Example
@@ -19,6 +19,7 @@ from qanet_reader.text.records import Record
 
 logger = logging.getLogger(__name__)
 
+_FAILED = "@@PREDICTION_FAILED@@"
 _ANSWER_KEYS = ("answer", "prediction_text", "predicted")
 # A spreadsheet would run such a cell. A quote before it keeps it text, and scoring ignores that.
 _FORMULA = r"(?![-+]?[\d.,]+$)(?=\s*[-+=@])"
@@ -30,6 +31,7 @@ class Predicted(NamedTuple):
     start: int | None = None
     best_span: str | None = None  # None if the file does not say.
     no_answer_probability: float | None = None
+    error: str | None = None  # Why the line has no answer, if `predict` could not use it.
 
 
 @plugin_errors()
@@ -37,25 +39,25 @@ def read_predictions(location: PathOrStr, examples: Sequence[Example]) -> list[P
     """The prediction for each example. A line without an id goes by its position, as data does."""
     name = name_of(location)
     records = list(_records(read_text(location), name))
-    found: dict[str, Predicted] = {}
+    by_id: dict[str, Predicted] = {}
     if len(records) == 1 and records[0].fields.keys().isdisjoint((*_ANSWER_KEYS, "error")):
         records[0].place = name
-        found = {key: Predicted(_answer(records[0], key)) for key in records[0].fields}
+        by_id = {key: Predicted(_answer(records[0], key)) for key in records[0].fields}
     else:
         for position, record in enumerate(records):
             key = str(record.optional("id", str, int, default=position))
-            if key in found:
+            if key in by_id:
                 raise record.error(f'duplicate id "{key}".')
-            found[key] = _from_line(record)
+            by_id[key] = _from_line(record)
 
-    if missing := [example.id for example in examples if str(example.id) not in found]:
+    if missing := [example.id for example in examples if str(example.id) not in by_id]:
         raise InputError(
             f"{name}: {len(missing)} of the {len(examples)} questions have no prediction; "
             f'the first is "{missing[0]}".'
         )
-    if surplus := len(found) - len(examples):
+    if surplus := len(by_id) - len(examples):
         logger.warning("%s: %d predictions are for other questions, and ignored.", name, surplus)
-    return [found[str(example.id)] for example in examples]
+    return [by_id[str(example.id)] for example in examples]
 
 
 def _records(text: str, name: str) -> Iterator[Record]:
@@ -78,8 +80,9 @@ def _answer(record: Record, key: str) -> str:
 
 def _from_line(record: Record) -> Predicted:
     if "error" in record:
-        logger.warning("%s is an error, and is scored as no answer.", record.place)
-        return Predicted("", best_span="", no_answer_probability=1.0)
+        logger.warning("%s is an error, and is scored as wrong.", record.place)
+        # The official script would take an empty answer for a right abstention.
+        return Predicted(_FAILED, None, _FAILED, 0.0, str(record.fields["error"]))
     probability = record.optional("no_answer_probability", float, int)
     if probability is not None and not 0 <= probability <= 1:
         raise record.error(f'"no_answer_probability" must be from 0 to 1, not {probability}.')

@@ -10,7 +10,7 @@ from qanet_plugin.data.formats import label_studio
 from qanet_plugin.data.formats.answers import detected_answers, read_answers
 from qanet_plugin.data.formats.text import name_of, opened
 from qanet_plugin.errors import InputError, plugin_errors
-from qanet_plugin.locations import PathOrStr
+from qanet_plugin.storage.locations import PathOrStr
 from qanet_reader.files import tables
 from qanet_reader.files.streams import decode, json_values
 from qanet_reader.text.examples import Example
@@ -131,4 +131,5 @@ def _example(question_id: str | int, context: str, record: Record, counts: Count
         else (),
         is_impossible=is_impossible,
         aliases=tuple(aliases),
+        headings=(heading,) if (heading := record.optional("heading", str)) else (),
     )

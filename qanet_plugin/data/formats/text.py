@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qanet_plugin.errors import plugin_errors
-from qanet_plugin.locations import PathOrStr, expand, local_path
+from qanet_plugin.storage.locations import PathOrStr, expand, local_path
 from qanet_reader.files import streams
 
 
@@ -13,16 +13,16 @@ def name_of(location: PathOrStr) -> str:
     return streams.name_of(expand(location))
 
 
-def found(location: PathOrStr) -> PathOrStr:
+def located(location: PathOrStr) -> PathOrStr:
     return location if location == streams.STANDARD_INPUT else local_path(location)
 
 
 @contextmanager
 def opened(location: PathOrStr) -> Iterator[io.BufferedReader]:
-    with plugin_errors(), streams.opened(found(location), name_of(location)) as stream:
+    with plugin_errors(), streams.opened(located(location), name_of(location)) as stream:
         yield stream
 
 
 @plugin_errors()
-def read_text(location: PathOrStr, limit: int | None = None) -> str:
-    return streams.read_text(found(location), name_of(location), limit)
+def read_text(location: PathOrStr) -> str:
+    return streams.read_text(located(location), name_of(location))

@@ -24,8 +24,8 @@ from spacy.strings import get_string_id
 
 from qanet_plugin.data.formats.text import opened
 from qanet_plugin.errors import InputError
-from qanet_plugin.locations import expand, local_path
-from qanet_plugin.storage import cached_arrays
+from qanet_plugin.storage.cache import cached_arrays
+from qanet_plugin.storage.locations import expand, local_path
 from qanet_reader.files.streams import refuse_other_forms
 
 logger = logging.getLogger(__name__)
@@ -41,17 +41,19 @@ def load_vectors(
     """Vectors (words, width) and which were found. A cased word falls back to its lower case."""
     frequent = first_words(source, _CENTRE_WORDS) if normalize else []
     vectors = read_vectors(source, width, {*words, *map(str.lower, words), *frequent})
-    table, found = np.zeros((len(words), width), np.float32), np.zeros(len(words), bool)
+    table, has_vector = np.zeros((len(words), width), np.float32), np.zeros(len(words), bool)
     centre = np.mean([vectors[word] for word in frequent], axis=0) if frequent else 0
     for row, word in enumerate(words):
         if (vector := vectors.get(word, vectors.get(word.lower()))) is not None:
-            table[row], found[row] = vector - centre, True
-    if not found.any():
+            table[row], has_vector[row] = vector - centre, True
+    if not has_vector.any():
         raise InputError(f"{expand(source)}: it has a vector for none of the {len(words)} words.")
-    logger.info("%s: found vectors for %d of %d words", expand(source), found.sum(), len(words))
+    logger.info(
+        "%s: found vectors for %d of %d words", expand(source), has_vector.sum(), len(words)
+    )
     if normalize:
         table /= np.sqrt(np.einsum("ij,ij->i", table, table)).clip(1e-12)[:, None]
-    return torch.from_numpy(table), torch.from_numpy(found)
+    return torch.from_numpy(table), torch.from_numpy(has_vector)
 
 
 def first_words(source: str, count: int) -> list[str]:
@@ -81,13 +83,13 @@ def _chosen(
             entries = _spacy_entries(path, width, wanted)
         else:
             entries = _text_entries(path, member, name, width, wanted)
-        found: dict[str, np.ndarray | None] = {}
+        by_word: dict[str, np.ndarray | None] = {}
         for word, vector in itertools.islice(entries, first):
             if first is not None or vector is not None:
-                found.setdefault(word, vector)
-        vectors = np.array([v for v in found.values() if v is not None], np.float32)
+                by_word.setdefault(word, vector)
+        vectors = np.array([v for v in by_word.values() if v is not None], np.float32)
         return {
-            "words": np.frombuffer(json.dumps(list(found)).encode(), np.uint8),
+            "words": np.frombuffer(json.dumps(list(by_word)).encode(), np.uint8),
             "vectors": vectors,
         }
 
@@ -101,10 +103,10 @@ def _chosen(
     return json.loads(arrays["words"].tobytes()), arrays["vectors"]
 
 
-def _check_width(place: str, found: int, width: int | None) -> None:
-    if width not in (None, found):
+def _check_width(place: str, count: int, width: int | None) -> None:
+    if width not in (None, count):
         raise InputError(
-            f"{place}: the vector has {found} numbers, but embedding_dim is {width}. "
+            f"{place}: the vector has {count} numbers, but embedding_dim is {width}. "
             "Use vectors of that width, or change embedding_dim."
         )
 

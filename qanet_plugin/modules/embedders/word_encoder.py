@@ -11,12 +11,11 @@ from allennlp.nn.util import get_text_field_mask
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.data.indexers import UNKNOWN
-from qanet_plugin.data.tensors import WindowTensors, map_tensors
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.basics import Dropout, Highway, Linear, look_up
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
-from qanet_reader.text.arrays import SENTINEL_ID
+from qanet_plugin.tensors import WindowTensors, map_tensors
+from qanet_reader.text.arrays import SENTINEL_ID, UNKNOWN
 
 _WORD_BY_WORD = (Embedding, CharCnn, TokenCharactersEncoder, EmptyEmbedder)
 

@@ -51,8 +51,8 @@ class WordVectors(Embedding):
         rows = [known.get(word.lower(), 0) for word in words]
         extra = self.weight[[row if row < len(self.weight) else 0 for row in rows]]
         if source:
-            vectors, found = source(list(known))
-            old, new = found.split([len(self.weight), len(words)])
+            vectors, has_vector = source(list(known))
+            old, new = has_vector.split([len(self.weight), len(words)])
             theirs, ours = vectors[: len(self.weight)][old], self.weight.cpu()[old]
             added = vectors[len(self.weight) :][new]
             extra[new] = (added + added @ _correction(theirs, ours)).to(extra)

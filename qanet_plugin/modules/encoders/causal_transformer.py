@@ -7,7 +7,7 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.modules.basics import Dropout, Linear
-from qanet_plugin.modules.encoders.stack import SublayerStack
+from qanet_plugin.modules.encoders.acceleration.stack import AcceleratedStack
 from qanet_plugin.modules.encoders.sublayers import FeedForward, SelfAttention, Sublayer
 
 
@@ -36,7 +36,7 @@ class CausalTransformer(nn.Module, FromParams):
             sublayers.append(
                 FeedForward(hidden_size, feed_forward_size or 4 * hidden_size, dropout)
             )
-        self.blocks = SublayerStack(sublayers, hidden_size, len(sublayers), last_survival=1.0)
+        self.blocks = AcceleratedStack(sublayers, hidden_size, len(sublayers), last_survival=1.0)
 
     @overrides(check_signature=False)
     def forward(self, embedded: Tensor, mask: Tensor) -> Tensor:

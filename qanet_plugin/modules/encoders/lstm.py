@@ -7,7 +7,7 @@ from allennlp.modules import Seq2SeqEncoder
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.modules.basics import Dropout, look_up
+from qanet_plugin.modules.basics import Dropout, boolean_mask, look_up
 from qanet_plugin.modules.kernels.lstm import lstm
 
 
@@ -60,9 +60,7 @@ class PaddedBiLstm(Seq2SeqEncoder):
         if torch.is_autocast_enabled(device) and not is_scaled:
             with torch.autocast(device, enabled=False):
                 return self.forward(inputs.float(), mask)
-        if mask is None:
-            mask = torch.ones_like(inputs[:, :, 0], dtype=torch.bool)
-        mask = mask.bool().expand(inputs.shape[:2])
+        mask = boolean_mask(inputs, mask)
         batch, length = mask.shape
         steps = torch.arange(length, device=mask.device)
         mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - steps, steps)

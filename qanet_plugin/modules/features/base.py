@@ -6,8 +6,8 @@ from allennlp.common import Registrable
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.modules.embedders.word_encoder import Embedded
+from qanet_plugin.tensors import WindowTensors
 
 
 class Offsets(NamedTuple):

@@ -5,11 +5,11 @@ from overrides import overrides
 from torch import nn
 from torch.nn import functional
 
-from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.modules.basics import look_up
 from qanet_plugin.modules.embedders.word_encoder import Embedded
 from qanet_plugin.modules.features.base import Feature, Offsets
 from qanet_plugin.modules.features.sentences import same_sentence
+from qanet_plugin.tensors import WindowTensors
 from qanet_reader.text.arrays import SENTINEL_ID
 
 

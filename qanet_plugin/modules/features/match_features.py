@@ -4,10 +4,10 @@ import torch
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.data.tensors import WindowTensors
 from qanet_plugin.modules.basics import look_up
 from qanet_plugin.modules.embedders.word_encoder import Embedded
 from qanet_plugin.modules.features.base import Feature, Offsets
+from qanet_plugin.tensors import WindowTensors
 
 
 def word_matches(passage: Tensor, question: Tensor, folded: Tensor) -> Tensor:

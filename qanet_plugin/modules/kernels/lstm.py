@@ -75,9 +75,9 @@ def _fits(layer: nn.Module, x: Tensor) -> bool:
         return False
     gates, width = 4 * layer.hidden_size, layer.hidden_size  # type: ignore[operator]
     shapes = [(gates, x.size(2)), (gates, width), (gates,), (gates,)]
-    found = {name: guards.is_plain(p) and p.shape for name, p in layer.named_parameters()}
+    actual = {name: guards.is_plain(p) and p.shape for name, p in layer.named_parameters()}
     return (
-        found == dict(zip(_WEIGHTS, shapes, strict=True))
+        actual == dict(zip(_WEIGHTS, shapes, strict=True))
         and layer.batch_first is True
         and width % operators.LANES == 0
     )

@@ -6,7 +6,7 @@ const [search, filter, count, list, more, all, heading] = "search filter count l
 const PAGE = 50;
 const MARGIN = 700; // Characters of a long passage that are shown on each side of a span.
 const plainPassages = passages.map(plain);
-const plainRows = rows.map((r) => plain([r.id, r.question, r.answer, ...r.gold].join("\n")));
+const plainRows = rows.map((r) => plain([r.question, r.answer, ...r.gold].join("\n")));
 let matching = [];
 let words = [];
 let isTyping = false;
@@ -66,7 +66,7 @@ function passage(row) {
 function card(row) {
   const line = (label, text, style = "") =>
     element("div", style, element("span", "note", label), ...(text ? highlighted(text) : ["(no answer)"]));
-  const link = element("a", "", "id ", ...highlighted(row.id));
+  const link = element("a", "", `id ${row.id}`);
   link.href = `#${new URLSearchParams({ id: row.id })}`;
   const facts = [`${kinds[row.kind]} · F1 ${row.f1} · `, link];
   if (row.probability !== null) facts.push(` · no-answer probability ${row.probability.toFixed(2)}`);
@@ -88,6 +88,13 @@ function showMore() {
   return added;
 }
 
+// A year is part of many ids, so an id counts only whole, or by a long start of it.
+function isNamed(row) {
+  const query = search.value.trim();
+  if (/^\d{4}$/.test(query)) return false;
+  return [row.id, `id ${row.id}`].includes(query) || (query.length >= 8 && row.id.startsWith(query));
+}
+
 function select(id) {
   if (id !== null) return rows.filter((row) => row.id === id);
   const wanted =
@@ -98,6 +105,7 @@ function select(id) {
   const byPassage = [];
   rows.forEach((row, index) => {
     const own = words.map((word) => plainRows[index].includes(word));
+    if (wanted(row) && isNamed(row)) return void direct.push(row);
     if (!wanted(row) || !own.every((isOwn, n) => isOwn || inPassage[n][row.passage])) return;
     (own.every(Boolean) ? direct : byPassage).push(row);
   });
@@ -116,11 +124,36 @@ function update() {
   count.textContent = `${matching.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
   list.replaceChildren();
   showMore();
-  if (location.hash) heading.scrollIntoView();
+  const place = history.state;
+  if (!place) return void (location.hash && heading.scrollIntoView());
+  while (list.children.length < Math.min(place.cards, matching.length)) showMore();
+  focusable()[place.focus]?.focus({ preventScroll: true });
+  scrollTo(0, place.top);
 }
+
+const focusable = () => [...document.querySelectorAll("a, input, select, [tabindex]")];
+
+// For Back to return to.
+function rememberPlace() {
+  const focus = focusable().indexOf(document.activeElement);
+  history.replaceState({ cards: list.children.length, top: scrollY, focus }, "");
+}
+
+// The browser would do nothing for a link to the address that it already shows.
+addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  rememberPlace();
+  history[link.href === location.href ? "replaceState" : "pushState"](null, "", link.href);
+  isTyping = false;
+  update();
+  heading.focus({ preventScroll: true });
+});
 
 function store(asNewEntry) {
   const address = `#${new URLSearchParams({ filter: filter.value, search: search.value })}`;
+  if (asNewEntry) rememberPlace();
   history[asNewEntry ? "pushState" : "replaceState"](null, "", address);
   update();
 }
@@ -134,7 +167,9 @@ filter.addEventListener("change", () => {
   isTyping = false;
   store(true);
 });
-for (const name of ["hashchange", "pageshow"]) {
+history.scrollRestoration = "manual";
+addEventListener("pagehide", rememberPlace);
+for (const name of ["popstate", "pageshow"]) {
   addEventListener(name, () => {
     isTyping = false;
     update();

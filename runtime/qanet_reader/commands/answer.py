@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from qanet_reader.api import BaseReader
-from qanet_reader.decoding.sentences import printable
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.folder import Folder
 from qanet_reader.documents.formats import read_document
 from qanet_reader.documents.places import placed
 from qanet_reader.errors import InputError
 from qanet_reader.files.streams import STANDARD_INPUT, PathOrStr, name_of
+from qanet_reader.text.cleaning import printable
 from qanet_reader.text.requests import MAX_CHARACTERS
 
 
@@ -65,8 +65,10 @@ def run(
             print("No text there has any of the question's words.", file=sys.stderr)
     else:
         documents, reader = _read(paths), load()
-        found = reader.answer(args.question, [document.text for document in documents], **options)
-        result = placed(found, documents, reader)
+        prediction = reader.answer(
+            args.question, [document.text for document in documents], **options
+        )
+        result = placed(prediction, documents)
     if args.json:
         print(json.dumps(result))
     else:

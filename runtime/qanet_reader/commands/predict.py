@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from qanet_reader.api import BaseReader
 from qanet_reader.errors import InputError
 from qanet_reader.files.requests import read_requests
-from qanet_reader.files.streams import STANDARD_INPUT, found, name_of
+from qanet_reader.files.streams import STANDARD_INPUT, existing_path, name_of
 from qanet_reader.files.writing import atomic_write, is_stream, open_stream
 from qanet_reader.lines import load_line, results_of
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, reader: BaseReader) -> None:
-    source, name = found(args.file), name_of(args.file)
+    source, name = existing_path(args.file), name_of(args.file)
     file = "/dev/stdin" if source == STANDARD_INPUT else source
     output = args.output_file
     for read in filter(os.path.isfile, (file, args.model)):
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace, reader: BaseReader) -> None:
     def lines() -> Iterator[tuple[dict[str, Any], str]]:
         requests, seen = read_requests(source, name, load_line), 0
         while batch := list(islice(requests, size)):
-            for result in results_of(batch, lambda own: reader._answer_all(own, size, False), seen):
+            for result in results_of(batch, reader.pipeline.answer, seen):
                 yield result, (line := json.dumps(result) + "\n")
                 if not output:
                     sys.stdout.write(line)

@@ -15,7 +15,7 @@ def ranked_spans(
     is its first and its last token, and its log-probability given that the window holds an answer.
     """
     is_empty = offsets[:, 0] == offsets[:, 1]
-    start, end = (np.where(is_empty, -np.inf, _normalized(scores)) for scores in (start, end))
+    start, end = (np.where(is_empty, -np.inf, log_softmax(scores)) for scores in (start, end))
     band = min(max_length, len(start))
     ends = sliding_window_view(np.concatenate([end, np.full(band - 1, -np.inf)]), band)
     scores = (start[:, None] + ends).ravel()  # (first token * length,)
@@ -31,6 +31,6 @@ def _descending(scores: np.ndarray) -> Iterator[int]:
     yield from np.argsort(-scores, kind="stable")[1:].tolist()
 
 
-def _normalized(scores: np.ndarray) -> np.ndarray:
+def log_softmax(scores: np.ndarray) -> np.ndarray:
     shifted = scores.astype(np.float64) - scores.max()
     return shifted - np.log(np.exp(shifted).sum())

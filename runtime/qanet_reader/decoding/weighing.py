@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from qanet_reader.protocols import WindowScores
 from qanet_reader.text.terms import rarity, share, stems
 from qanet_reader.text.windows import Text, Window
 
@@ -13,31 +14,32 @@ from qanet_reader.text.windows import Text, Window
 _WORDS_WEIGHT = 5.0
 
 
-def log_weights(
-    windows: Sequence[Window], no_answer: Sequence[float], words: Sequence[str]
-) -> list[float]:
+def log_weights(scored: Sequence[WindowScores], words: Sequence[str]) -> np.ndarray:
     """The logarithm of each window's odds over the best one's. `words` spells the tokens' ids.
 
     Odds, because the probabilities of the good windows of a long text are all close to 1. The
     sharpest span would then win, which is mostly a short one, wherever it lies.
     """
+    evidence = word_evidence([scores.window for scores in scored], words)
+    evidence -= [scores.no_answer for scores in scored]
+    return evidence - evidence.max()
+
+
+def word_evidence(windows: Sequence[Window], words: Sequence[str]) -> np.ndarray:
+    """Log-odds by how much of the question each holds. A network cannot know what is rare here."""
+    if priors := windows[0].example.priors:  # A search knows what is rare in a whole folder.
+        return np.array([priors[window.context_index] for window in windows])
     if len(windows) == 1:
-        return [0.0]
-    evidence = _WORDS_WEIGHT * _shares(windows, words) - no_answer
-    return (evidence - evidence.max()).tolist()
-
-
-def _shares(windows: Sequence[Window], words: Sequence[str]) -> np.ndarray:
-    """How much of the question each holds. The reader cannot know which words are rare here."""
+        return np.zeros(1)
 
     def stems_of(text: Text) -> set[str]:
-        return {own for number in set(text.ids.tolist()) for own in _stems(words[number])}
+        return {stem for number in set(text.ids.tolist()) for stem in _stems(words[number])}
 
     asked = stems_of(windows[0].question)
-    held = [asked & stems_of(window.passage) for window in windows]
-    counts = Counter(own for found in held for own in found)
-    weights = {own: rarity(counts[own], len(windows)) for own in sorted(asked)}
-    return np.array([share(weights, found) for found in held])
+    matches = [asked & stems_of(window.passage) for window in windows]
+    counts = Counter(stem for matched in matches for stem in matched)
+    weights = {stem: rarity(counts[stem], len(windows)) for stem in sorted(asked)}
+    return _WORDS_WEIGHT * np.array([share(weights, matched) for matched in matches])
 
 
 _stems = lru_cache(maxsize=2**15)(stems)

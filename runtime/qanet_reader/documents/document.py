@@ -46,7 +46,7 @@ class Builder:
     def part(self, gap: str = "\n\n") -> None:
         """What is added next starts a new block, line or cell."""
         if self._length:
-            self._gap = max(self._gap, gap, key=lambda own: (own.count("\n"), len(own)))
+            self._gap = max(self._gap, gap, key=lambda space: (space.count("\n"), len(space)))
 
     def heading(self, level: int, text: str) -> None:
         """Call it before adding the heading's text."""

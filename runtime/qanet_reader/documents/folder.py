@@ -1,4 +1,4 @@
-"""Asks questions of folders: it searches first, and then reads."""
+"""Asks questions of folders: a search chooses the passages, and the pipeline reads them."""
 
 import os
 import sqlite3
@@ -8,35 +8,35 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from qanet_reader.api import BaseReader
-from qanet_reader.decoding.answers import Candidate, Prediction
-from qanet_reader.documents import ranking
+from qanet_reader.decoding.predictions import Candidate
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.index import Index
 from qanet_reader.documents.places import placed
 from qanet_reader.documents.search import search
 from qanet_reader.errors import InputError
-from qanet_reader.files.streams import found
+from qanet_reader.files.streams import existing_path
+from qanet_reader.text.requests import parse_request
 
 T = TypeVar("T")
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_PASSAGES_READ = 6
+_MARGIN = 3.0  # A passage whose log-odds are further behind the best one's is not read.
 
 
 class Folder:
     """The documents under some paths. Several threads may share one."""
 
     def __init__(self, reader: BaseReader, *paths: str | os.PathLike) -> None:
-        if not paths:
-            raise reader._error("Name at least one file or folder.")
         self._reader, self._lock = reader, threading.Lock()
-        try:
+        with reader.errors():
+            if not paths:
+                raise InputError("Name at least one file or folder.")
             names = [os.fsdecode(path) for path in paths]
-            self._index = Index([n if os.path.exists(n) else str(found(n)) for n in names])
-        except InputError as error:
-            raise reader._error(str(error)) from None
+            self.index = Index([n if os.path.exists(n) else str(existing_path(n)) for n in names])
 
     def refresh(self, *, progress: bool = False) -> dict[str, int]:
         """Bring the index up to date, as each question does, and count the skipped files."""
-        return self._with_index(lambda: self._index.refresh(progress))
+        return self._with_index(lambda: self.index.refresh(progress))
 
     def answer(
         self,
@@ -49,21 +49,22 @@ class Folder:
     ) -> dict[str, Any]:
         """What `qanet answer --json` prints."""
         options = {"top_k": top_k, "always_answer": always_answer, "distinct": distinct}
-        example = self._reader._example(question, "", options)
+        with self._reader.errors():
+            example = parse_request({"question": question, "context": "", **options})
         skipped, hits = self._with_index(
-            lambda: (self._index.refresh(progress), search(self._index, question))
+            lambda: (self.index.refresh(progress), search(self.index, question))
         )
-        hits = [hits[at] for at in ranking.worth_reading([fit for _, fit in hits])]
-        passages = [passage for passage, _ in hits]
-        asked = [replace(example, contexts=(passage.text,)) for passage in passages]
-        readings = self._reader._answer_all(asked, ranking.PASSAGES_READ, False)
-        none, ranked = ranking.combined([fit for _, fit in hits], readings)
-        candidates = _without_repeats(ranked, passages, distinct, example.top_k)
-        truncated = any(reading.question_truncated for reading in readings)
-        result = Prediction("", None, None, none, none, candidates, None, None, truncated)
-        if candidates and none <= self._reader._threshold(example.always_answer):
-            result = replace(result, **vars(candidates[0]))
-        return placed(result, passages, self._reader) | {"skipped": skipped}
+        hits = [hit for hit in hits[:_PASSAGES_READ] if hit.log_odds > hits[0].log_odds - _MARGIN]
+        passages = [hit.passage for hit in hits]
+        example = replace(
+            example,
+            contexts=tuple(passage.text for passage in passages),
+            priors=tuple(hit.log_odds for hit in hits),
+            top_k=2 * top_k,
+        )
+        (prediction,) = self._reader.pipeline.answer([example])
+        candidates = _without_repeats(prediction.candidates, passages, distinct)[:top_k]
+        return placed(replace(prediction, candidates=candidates), passages) | {"skipped": skipped}
 
     def _with_index(self, work: Callable[[], T]) -> T:
         with self._lock:
@@ -73,14 +74,14 @@ class Folder:
                 except sqlite3.DatabaseError as error:
                     if error.sqlite_errorcode & 0xFF not in _DAMAGED:
                         raise
-                    self._index.discard()
+                    self.index.discard()
                     return work()
             except sqlite3.DatabaseError as error:
-                raise OSError(f"{self._index.path}: the index cannot be used: {error}.") from None
+                raise OSError(f"{self.index.path}: the index cannot be used: {error}.") from None
 
 
 def _without_repeats(
-    ranked: list[Candidate], passages: list[Document], distinct: bool, count: int
+    ranked: tuple[Candidate, ...], passages: list[Document], distinct: bool
 ) -> tuple[Candidate, ...]:
     """Neighbouring passages overlap, so two of them may give one span."""
     kept: dict[tuple[str, int, int], Candidate] = {}
@@ -91,6 +92,4 @@ def _without_repeats(
             n == passage.name and a <= end and start <= b for n, a, b in kept
         ):
             kept.setdefault((passage.name, start, end), span)
-        if len(kept) == count:
-            break
     return tuple(kept.values())

@@ -121,11 +121,11 @@ class Index:
         with self.database as database:
             database.execute("BEGIN IMMEDIATE")
             change = -sum(map(self._remove, [*gone, *(file.key for file, *_ in files)]))
-            for file, fault, cause, own in files:
+            for file, fault, cause, stretches in files:
                 database.execute(
                     "INSERT INTO files VALUES (?, ?, ?, ?)", (file.key, file.stamp, fault, cause)
                 )
-                for passage in own:
+                for passage in stretches:
                     row = database.execute(
                         "INSERT INTO passages VALUES (NULL, ?, ?)",
                         (file.key, json.dumps(passage[1:])),
@@ -134,7 +134,7 @@ class Index:
                         "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
                         (row, *_words(passage, _below(file.key))),
                     )
-                change += len(own)
+                change += len(stretches)
             database.execute("UPDATE total SET passages = passages + ?", (change,))
 
     def _remove(self, key: bytes) -> int:

@@ -70,8 +70,8 @@ class _Reading:
             elif child.type == "image" or (child.type == "link_close" and is_named_link):
                 # An address may hold the words that follow it.
                 target = re.compile(r"\](\([^)]*\)|\[[^]]*\])?")
-                found = target.search(self._source, self._cursor, self._stop)
-                self._cursor = found.end() if found else self._cursor
+                match = target.search(self._source, self._cursor, self._stop)
+                self._cursor = match.end() if match else self._cursor
 
     def _html(self, markup: str) -> None:
         from bs4 import BeautifulSoup

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from qanet_reader.documents.document import Document, Mark
+from qanet_reader.text.sentences import sentences
 
 # In characters. Short blocks are joined, and a long one is cut into stretches that overlap.
 _SHORT, _LONG, _STRETCH, _OVERLAP = 350, 2000, 1100, 200
 _BLANK_LINE = re.compile(r"\n[ \t\r\f]*\n\s*")
-_CUTS = (re.compile(r"[.!?][\"')\]]?\s+(?=[^a-z\s])"), re.compile(r"\n\s*"), re.compile(r"\s+"))
+_CUTS = (re.compile(r"\n\s*"), re.compile(r"\s+"))
 
 
 def passages(document: Document) -> Iterator[Document]:
@@ -27,8 +28,10 @@ def passages(document: Document) -> Iterator[Document]:
             last = document._replace(marks=[max(mark, last)]).mark_at(start)
             inside = document.marks[bisect_right(offsets, start) : bisect_left(offsets, end)]
             marks = [Mark(at - start, number, source) for at, number, source in (last, *inside)]
-            if (own := text[start:end].rstrip()) and not (heading and own.strip() == heading[2]):
-                yield Document(document.name, own, document.unit, marks, above)
+            if (stretch := text[start:end].rstrip()) and not (
+                heading and stretch.strip() == heading[2]
+            ):
+                yield Document(document.name, stretch, document.unit, marks, above)
 
 
 def _stretches(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
@@ -46,7 +49,9 @@ def _stretches(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 def _cut(text: str, first: int, last: int) -> int:
     """The last start of a sentence in this range, or else of a line, or else of a word."""
+    if len(parts := sentences(text[first:last])) > 1:
+        return first + parts[-1][0]
     for pattern in _CUTS:
-        if found := list(pattern.finditer(text, first, last)):
-            return found[-1].end()
+        if matches := list(pattern.finditer(text, first, last)):
+            return matches[-1].end()
     return last

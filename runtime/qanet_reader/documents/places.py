@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from qanet_reader.api import BaseReader
-from qanet_reader.decoding.answers import Prediction
-from qanet_reader.decoding.sentences import sentence_around
+from qanet_reader.decoding.predictions import Prediction
 from qanet_reader.documents.document import Document
+from qanet_reader.text.sentences import sentence_around
 
 _AROUND = 600  # Characters of an excerpt on each side of the sentence.
 
 
-def placed(found: Prediction, documents: Sequence[Document], reader: BaseReader) -> dict[str, Any]:
+def placed(prediction: Prediction, documents: Sequence[Document]) -> dict[str, Any]:
     """docs/documents.md lists the keys."""
-    result = found.to_json(with_context_index=True)
+    result = prediction.to_json(with_context_index=True)
     for item in (result, *result["candidates"]):
         item |= dict.fromkeys(("file", "line", "page", "paragraph", "sentence", "excerpt"))
         if item["context_index"] is None:
             continue
         document, start, end = documents[item["context_index"]], item["start"], item["end"]
         text, mark = document.text, document.mark_at(start)
-        first, last = sentence_around(text, start, end, reader._tokenize)
+        first, last = sentence_around(text, start, end)
         cuts = (max(0, first - _AROUND), first, start, end, last, last + _AROUND)
         item |= {
             "start": mark.source,

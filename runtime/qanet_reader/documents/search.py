@@ -1,14 +1,13 @@
 """Finds the passages that may answer a question, and says how well each fits it."""
 
-import math
+import operator
 from itertools import pairwise
 from typing import NamedTuple
-
-import regex
 
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.index import Index
 from qanet_reader.text.cleaning import Cleaned
+from qanet_reader.text.sentences import sentences
 from qanet_reader.text.terms import COMMON, plain_words, rarity, share, stems
 from qanet_reader.text.words import stem
 
@@ -21,17 +20,30 @@ _COUNTED = "SELECT count(*) FROM words WHERE words MATCH ?"
 
 
 class Fit(NamedTuple):
-    """All but `size` are from 0 to 1. A share counts each of the question's terms by its rarity."""
+    """Each is from 0 to 1. A share counts each of the question's terms by its rarity."""
 
     bm25: float  # Over the best passage's.
     share: float  # Of the terms, in the passage or its title.
     in_sentence: float  # The same for its best sentence.
     in_opening: float  # The same for its title and first words, which tend to name its subject.
     pairs: float  # The share of neighbouring terms that are neighbours in the passage too.
-    size: float  # The logarithm of the number of passages.
 
 
-def search(index: Index, question: str) -> list[tuple[Document, Fit]]:
+# The log-odds that each adds. `python -m benchmarks.folders fit` fits them.
+WEIGHTS = Fit(bm25=6.2, share=2.31, in_sentence=1.99, in_opening=2.86, pairs=0.37)
+
+
+class Hit(NamedTuple):
+    passage: Document
+    fit: Fit
+
+    @property
+    def log_odds(self) -> float:
+        return sum(map(operator.mul, WEIGHTS, self.fit))
+
+
+def search(index: Index, question: str) -> list[Hit]:
+    """From the best down."""
     words = plain_words(Cleaned(question, lambda _: False).text)
     terms = list(dict.fromkeys([w for w in words if w not in COMMON] or words))[-_MOST_TERMS:]
     with index.database as database:
@@ -43,24 +55,24 @@ def search(index: Index, question: str) -> list[tuple[Document, Fit]]:
             for query in _queries(counts)
             for hit in database.execute(_RANKED, (query, _CANDIDATES))
         ]
-        found = [(score, index.passage(row)) for score, row in sorted(ranked)[:_CANDIDATES]]
+        best = [(score, index.passage(row)) for score, row in sorted(ranked)[:_CANDIDATES]]
     weights = {stem(t): rarity(n, total) for t, n in counts.items()}
     asked = set(pairwise(map(stem, terms)))
 
     def fit(score: float, passage: Document) -> Fit:
         title, text = index.searched_words(passage)
-        named, sentences = stems(title), [*map(stems, regex.split(r"[.!?]\s|\n\s*\n", text))]
-        running = [own for sentence in sentences for own in sentence]
+        named, by_sentence = stems(title), [stems(text[a:b]) for a, b in sentences(text)]
+        running = [term for sentence in by_sentence for term in sentence]
         return Fit(
-            score / found[0][0],
+            score / best[0][0],
             share(weights, named + running),
-            max(share(weights, sentence) for sentence in sentences),
+            max((share(weights, sentence) for sentence in by_sentence), default=0),
             share(weights, named + running[:8]),
             len(asked.intersection(pairwise(named + running))) / max(1, len(asked)),
-            math.log(total),
         )
 
-    return [(passage, fit(score, passage)) for score, passage in found]
+    hits = (Hit(passage, fit(score, passage)) for score, passage in best)
+    return sorted(hits, key=lambda hit: -hit.log_odds)
 
 
 def _queries(counts: dict[str, int]) -> list[str]:

@@ -21,7 +21,8 @@ PathOrStr = str | os.PathLike
 STANDARD_INPUT = "-"
 MAX_LINE_BYTES = 2**28
 _WHITE_SPACE = re.compile(r"[\s\ufeff]*")
-_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma}
+_PACKED |= {b"BZh%d1AY" % level: bz2 for level in range(1, 10)}
 # Forms that people mistake for ours, by their first bytes.
 _OTHER_FORMS = {
     b"PAR1": "a Parquet file. Only files of questions may be that",
@@ -43,7 +44,7 @@ def name_of(location: PathOrStr) -> str:
     return "standard input" if location == STANDARD_INPUT else os.fspath(location)
 
 
-def found(location: PathOrStr) -> PathOrStr:
+def existing_path(location: PathOrStr) -> PathOrStr:
     """The file of this name. `x.gz` stands in for `x`."""
     if location == STANDARD_INPUT:
         return location
@@ -99,13 +100,9 @@ class _Unpacked(io.RawIOBase):
         return cast(int, size)
 
 
-def read_text(location: PathOrStr, name: str, limit: int | None = None) -> str:
-    """The text of a UTF-8 file, of at most `limit` characters."""
+def read_text(location: PathOrStr, name: str) -> str:
     with opened(location, name) as stream:
-        content = stream.read() if limit is None else stream.read(4 * limit + 4)
-    if limit is not None and (len(content) > 4 * limit + 3 or len(decode(content, name)) > limit):
-        raise InputError(f"{name}: the text passes the limit of {limit:,} characters. Split it.")
-    return decode(content, name)
+        return decode(stream.read(), name)
 
 
 def lines_of(stream: io.BufferedReader, name: str) -> Iterator[str]:

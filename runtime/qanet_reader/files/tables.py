@@ -33,11 +33,11 @@ def plain(name: str) -> str:
 def with_our_names(fields: dict[str, Any]) -> dict[str, Any]:
     """The fields, and those with another usual name under ours too."""
     unused = {plain(name): value for name, value in fields.items()}
-    found = {name: unused[name] for name in _OPTIONS if name in unused}
+    renamed = {name: unused[name] for name in _OPTIONS if name in unused}
     for ours, others in _COLUMNS.items():
         if name := next((name for name in (ours, *others) if name in unused), None):
-            found[ours] = unused.pop(name)
-    return found | fields
+            renamed[ours] = unused.pop(name)
+    return renamed | fields
 
 
 def is_table(name: str, start: str) -> bool:

@@ -74,9 +74,9 @@ def _respond(body: bytes, reader: BaseReader, folder: Folder | None) -> Response
             request.get(k) is not None for k in CONTEXT_KEYS
         )
         if has_text or not folder:
-            found = reader._answer_all([parse_request(request)], 1, False)[0]
+            prediction = reader.pipeline.answer([parse_request(request)])[0]
             several = request.get("contexts") is not None
-            return _json(result | found.to_json(with_context_index=several))
+            return _json(result | prediction.to_json(with_context_index=several))
         asked = parse_request(request | {"context": ""})
         if asked.attention:
             raise InputError('"attention" needs a "context".')

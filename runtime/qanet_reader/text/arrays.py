@@ -11,6 +11,7 @@ from qanet_reader.text.words import SENTENCE_ENDS, SENTINEL, stem
 
 # The first two words of every corpus.
 PADDING_ID, SENTINEL_ID = 0, 1
+UNKNOWN = 1  # A vocabulary's index for a word outside it, as in AllenNLP. Padding is 0.
 RESERVED = ["@@PADDING@@", SENTINEL]
 
 
@@ -64,6 +65,9 @@ class Texts:
         return Text(
             ids, self._offsets[part], ids if self._ids is self._forms else self._forms[part]
         )
+
+    def spelt(self, text: Text) -> list[str]:
+        return [self.words[number] for number in text.ids.tolist()]
 
     def arrays(
         self, passages: list[np.ndarray], index: list[int], questions: list[np.ndarray]

@@ -36,6 +36,11 @@ _NEARBY = 2000  # Characters on each side in which another spelling of a split w
 IsWord = Callable[[str], bool]
 
 
+def printable(text: str) -> str:
+    """The text on one line, without the control characters that a terminal would act on."""
+    return regex.sub(r"[\s\p{Cc}\p{Cs}]+", " ", regex.sub(TERMINAL_CODES, "", text))
+
+
 class _Edit:
     """One round of replacements."""
 

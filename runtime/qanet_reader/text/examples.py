@@ -25,6 +25,11 @@ class Example:
     attention: bool = False
     distinct: bool = False
     aliases: tuple[str, ...] = ()  # If there are any, they are scored in place of the answers.
+    headings: tuple[str, ...] = ()  # What each context stands under, if that is known.
+    priors: tuple[float, ...] = ()  # A search's log-odds that each context holds the answer.
+
+    def heading(self, context_index: int) -> str:
+        return self.headings[context_index] if self.headings else ""
 
     @property
     def gold_texts(self) -> list[str]:
@@ -41,12 +46,12 @@ def locate(answer: Answer, context: str) -> Answer | None:
     # Converters change line ends and trim spaces, so any white space matches any other.
     pattern = r"\s+".join(map(re.escape, answer.text.split()))
     start += len(answer.text) - len(answer.text.lstrip())
-    found = min(
+    nearest = min(
         re.finditer(f"(?=({pattern}))", context),
         key=lambda match: (_cuts_a_word(context, *match.span(1)), abs(match.start() - start)),
         default=None,
     )
-    return found and Answer(found[1], found.start())
+    return nearest and Answer(nearest[1], nearest.start())
 
 
 def _cuts_a_word(text: str, *edges: int) -> bool:

@@ -22,12 +22,12 @@ def block_ends(text: str) -> list[int]:
     """The offsets of the line breaks at a blank line, a heading, a list item or a `key: value`."""
     ends = list(_LINE_END.finditer(text))
     lines = _Lines([_CODES.sub("", line).rstrip() for line in _LINE_END.split(text)])
-    found, first = [], 0
+    offsets, first = [], 0
     for number, end in enumerate(ends):
         if end[0] == "\u2029" or lines.part_after(number, first):
-            found.append(end.start())
+            offsets.append(end.start())
             first = number + 1
-    return found
+    return offsets
 
 
 class _Lines:

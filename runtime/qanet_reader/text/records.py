@@ -18,8 +18,8 @@ _KINDS = {
 def checked(value: Any, name: str, *kinds: type) -> Any:
     """The value itself, if it is of one of these kinds."""
     if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
-        found = _KINDS.get(type(value), type(value).__name__)
-        raise InputError(f"{name} must be {' or '.join(_KINDS[k] for k in kinds)}, not {found}.")
+        actual = _KINDS.get(type(value), type(value).__name__)
+        raise InputError(f"{name} must be {' or '.join(_KINDS[k] for k in kinds)}, not {actual}.")
     return value
 
 

@@ -38,6 +38,6 @@ def rarity(holding: int, total: int) -> float:
 
 def share(weights: dict[str, float], held: Iterable[str]) -> float:
     """How much of a question a text holds, from 0 to 1, by the weights of the question's stems."""
-    found = set(held)
-    total = sum(weight for own, weight in weights.items() if own in found)
+    present = set(held)
+    total = sum(weight for term, weight in weights.items() if term in present)
     return total / (sum(weights.values()) or 1)

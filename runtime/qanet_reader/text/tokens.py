@@ -30,7 +30,7 @@ def tokenize_cleaned(text: str, split: Split, is_word: IsWord) -> Iterator[Place
 
 
 class Rules:
-    """Splits a piece as spaCy does, by the rules in an exported model (docs/export.md)."""
+    """Splits a piece as spaCy does, by spaCy's own rules. docs/export.md has their form."""
 
     def __init__(self, rules: dict[str, Any]) -> None:
         self._prefix, self._suffix, self._infix, self._url = (
@@ -53,8 +53,8 @@ class Rules:
         before: list[str] = []
         after: list[str] = []
         while core and core not in exceptions:
-            head = found[0] if (found := self._prefix.search(core)) else ""
-            tail = found[0] if (found := self._suffix.search(core[len(head) :])) else ""
+            head = match[0] if (match := self._prefix.search(core)) else ""
+            tail = match[0] if (match := self._suffix.search(core[len(head) :])) else ""
             if head and core[len(head) :] in exceptions:
                 tail = ""
             elif tail and core[: -len(tail)] in exceptions:
@@ -67,8 +67,8 @@ class Rules:
         return [word for word in (*before, *inside, *after) if word]
 
     def _at_infixes(self, core: str) -> list[str]:
-        found = () if self._url.match(core) else self._infix.finditer(core)
-        cuts = [0, *(cut for match in found if match.start() for cut in match.span()), len(core)]
+        infixes = () if self._url.match(core) else self._infix.finditer(core)
+        cuts = [0, *(cut for match in infixes if match.start() for cut in match.span()), len(core)]
         return [core[start:end] for start, end in pairwise(cuts)]
 
     def _rejoined(self, words: list[str]) -> list[str]:

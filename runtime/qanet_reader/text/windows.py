@@ -39,6 +39,10 @@ class Window(NamedTuple):
     no_answer_offset: float = 0.0  # Added to the log-odds of "no answer" in the loss.
     question_truncated: bool = False
 
+    @property
+    def context(self) -> str:
+        return self.example.contexts[self.context_index]
+
 
 def window_starts(length: int, size: int, overlap: int) -> list[int]:
     """Evenly spaced starts of full windows that cover `length` tokens."""
@@ -50,11 +54,11 @@ def window_starts(length: int, size: int, overlap: int) -> list[int]:
 
 def covering_tokens(answer: Answer, context: str, offsets: np.ndarray) -> Span | None:
     """The tokens that the answer touches, or None if it is not in the context."""
-    found = locate(answer, context)
-    if found is None or found.start is None:
+    located = locate(answer, context)
+    if located is None or located.start is None:
         return None
-    first = int(offsets[:, 1].searchsorted(found.start, side="right"))
-    last = int(offsets[:, 0].searchsorted(found.start + len(found.text))) - 1
+    first = int(offsets[:, 1].searchsorted(located.start, side="right"))
+    last = int(offsets[:, 0].searchsorted(located.start + len(located.text))) - 1
     return (first, last) if first <= last else None
 
 
@@ -82,16 +86,16 @@ def cut_windows(
 
     def spans(answers: tuple[Answer, ...]) -> list[Span]:
         context = example.contexts[context_index]
-        found = (covering_tokens(answer, context, text.offsets) for answer in answers)
-        return [span for span in found if span]
+        covering = (covering_tokens(answer, context, text.offsets) for answer in answers)
+        return [span for span in covering if span]
 
     gold, plausible = spans(example.answers or ()), spans(example.plausible_answers)
     labelled = bool(gold) or example.answers == ()
     # Windows read best at a paragraph's length, but cutting a long paragraph gains nothing.
     if len(text.ids) <= 2 * size:
         size *= 2
-    starts = window_starts(len(text.ids), size, overlap)
-    if training and gold and all(_label(gold, s, s + size) <= NO_ANSWER for s in starts):
+    starts = window_starts(len(text.ids), size, overlap) if len(question.ids) else []
+    if training and starts and gold and all(_label(gold, s, s + size) <= NO_ANSWER for s in starts):
         starts.append(min(max(0, (sum(gold[0]) + 1 - size) // 2), len(text.ids) - size))
     for start in starts:
         stop = start + size

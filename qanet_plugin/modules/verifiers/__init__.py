@@ -1,1 +1,0 @@
-"""Verifiers, which may turn the reader's span into "no answer"."""

@@ -1,1 +1,0 @@
-"""A larger student, taught on a GPU. docs/gpu.md describes it."""
