@@ -18,6 +18,7 @@ import qanet_plugin.models.ensemble
 import qanet_plugin.models.finetuned
 import qanet_plugin.models.from_files
 import qanet_plugin.models.pretrained_reader
+import qanet_plugin.models.read_verify
 import qanet_plugin.models.span_reader
 import qanet_plugin.models.verified_reader
 import qanet_plugin.models.verifier_lm

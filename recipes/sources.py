@@ -46,6 +46,8 @@ def write(examples: Iterable[Example], path: Path) -> None:
         for example in examples:
             line: dict[str, object] = {"id": example.id, "question": example.question}
             line["context"] = example.contexts[0]
+            if example.headings:
+                line["heading"] = example.headings[0]
             if example.answers is not None:
                 line["answers"] = [{"text": t, "answer_start": at} for t, at in example.answers[:1]]
             file.write(json.dumps(line) + "\n")

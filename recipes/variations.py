@@ -10,6 +10,7 @@ import numpy as np
 from more_itertools import chunked
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from qanet_plugin.data.augment.specifiers import ORDINALS
 from qanet_plugin.data.augment.stems import WORD, content_stems
 from qanet_plugin.data.augment.twins import Twin, make_twins
 from qanet_reader.text.examples import Answer, Example
@@ -125,6 +126,38 @@ def as_records(examples: list[Example], chooser: random.Random) -> Iterator[Exam
                 answers = (Answer(_answer(example)[0], len(text)),)
             text += _answer(example)[0] + " |" * form.startswith("|") + "\n"
         yield replace(entries[0][1], contexts=(text,), answers=answers)
+
+
+def as_steps(example: Example, chooser: random.Random) -> Example | None:
+    """The passage's first words of each sentence as numbered steps, and a question about one."""
+    context = example.contexts[0]
+    items = [
+        " ".join(context[a:b].rstrip(".").split()[: chooser.randint(3, 9)])
+        for a, b in sentences(context)
+    ]
+    names = [word for word in WORD.findall(context) if len(word) > 5]
+    if len(items := [item for item in items if len(item.split()) > 2][:6]) < 3 or not names:
+        return None
+    kind = chooser.choice(("guide", "checklist", "procedure", "plan"))
+    title = f"{chooser.choice(names).capitalize()} {kind}"
+    text = (
+        title + "\n" + "".join(f"\n{number}. {item}" for number, item in enumerate(items, start=1))
+    )
+    wanted, unit = (
+        chooser.randrange(len(items) + (chooser.random() < 0.5)),
+        chooser.choice(("step", "step", "item", "point")),
+    )
+    ordinal = ORDINALS[0][wanted]
+    asked = chooser.choice((f"{unit} {wanted + 1}", f"the {ordinal} {unit}"))
+    question = chooser.choice(
+        ("What is {} of the {}?", "What is {} in the {}?", "What does {} of the {} say?")
+    )
+    answers = tuple(
+        Answer(item, text.index(f"\n{wanted + 1}. ") + 4) for item in items[wanted:][:1]
+    )
+    return Example(
+        example.id, question.format(asked, title.lower()), (text,), answers, headings=(title,)
+    )
 
 
 def as_list(example: Example, chooser: random.Random) -> Example | None:

@@ -1,6 +1,10 @@
 import runpy
+import subprocess
+import sys
 
-from tests.support import ROOT
+import pytest
+
+from tests.support import FIXTURES, ROOT, read_lines, write_lines
 
 
 def test_the_pandas_example_fills_a_column():
@@ -14,3 +18,15 @@ def test_the_langchain_example_answers_with_the_source_and_declines():
         {"answer": "Oskar Venn", "source": "lighthouse"},
         {"answer": None},
     ]
+
+
+@pytest.mark.slow
+def test_the_dask_example_answers_a_file_in_order(tmp_path):
+    lines = [
+        line | {"id": n} for n, line in enumerate(read_lines(FIXTURES / "questions.jsonl") * 3)
+    ]
+    files = [write_lines(tmp_path / "in", lines), tmp_path / "out"]
+    subprocess.run([sys.executable, ROOT / "examples/with_dask.py", *files], check=True)
+    assert [(line["id"], line["answer"]) for line in read_lines(files[1])] == list(
+        enumerate(["1781", ""] * 3)
+    )

@@ -7,7 +7,7 @@
   model+: { pretrained_file: '$WORK_DIR/grown.tar.gz', calibration: [1, 0], word_dropout: 0.04 },
   trainer+: {
     num_epochs: 3,
-    optimizer+: { lr: 1.5e-3, weight_decay: 0.04 },
+    optimizer+: { lr: 1.5e-3, weight_decay: 0.04, parameter_groups:: null },
     learning_rate_scheduler+: { warmup_steps: 100, decay_fraction: 0.8 },
     moving_average+: { decay: 0.997 },
   },

@@ -84,6 +84,9 @@ class Contents:
         shutil.copytree(other.folder, member.folder, ignore=without_weights, dirs_exist_ok=True)
         member.stamp()
 
+    def remove_member(self, name: str) -> None:
+        shutil.rmtree(self.member(name).folder, ignore_errors=True)
+
     def base_settings(self) -> Optional[dict[str, Any]]:
         """The settings of the `span_reader` that a `finetuned` model started from."""
         path = self.folder / _BASE
@@ -93,6 +96,8 @@ class Contents:
         with atomic_write(self.folder / _BASE) as partial:
             partial.write_text(json.dumps(settings))
         self.add_transformers(other)
+        if (members := other.folder / _MEMBERS).exists():
+            shutil.copytree(members, self.folder / _MEMBERS, dirs_exist_ok=True)
 
     def check(self, location: PathOrStr) -> None:
         """Raise an error that names the first file that cannot be read."""

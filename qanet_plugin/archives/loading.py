@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Optional
 
-from allennlp.common.checks import check_for_gpu
 from allennlp.models import archival
 from allennlp.models.archival import Archive
 
@@ -14,6 +13,7 @@ from qanet_bootstrap.archives import ArchiveError
 from qanet_plugin.archives.contents import WEIGHTS, Contents, broken, empty_archive
 from qanet_plugin.archives.locating import STAND_IN, locate
 from qanet_plugin.archives.runs import gather
+from qanet_plugin.devices import check_device
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import PathOrStr
 
@@ -25,7 +25,7 @@ class _UnsafeWeights(ArchiveError, pickle.UnpicklingError):
 def load_model(
     location: PathOrStr, cuda_device: int = -1, overrides: Optional[dict[str, Any]] = None
 ) -> Archive:
-    check_for_gpu(cuda_device)
+    check_device(cuda_device)
     with blaming(location):
         return archival.load_archive(locate(location), cuda_device, overrides or "")
 

@@ -22,10 +22,10 @@ from qanet_plugin.archives.contents import (
 )
 from qanet_plugin.storage.locations import PathOrStr, expand, local_path
 
-DEFAULT_MODEL = "qanet-distilled"
+DEFAULT_MODEL = "qanet-verified"
 SHIPPED = {
     name: Path(__file__).parent.parent / "pretrained" / f"{name}.tar.gz"
-    for name in ("qanet-distilled", "qanet-small")
+    for name in ("qanet-verified", "qanet-distilled", "qanet-small")
 }
 STAND_IN = "qanet-pretrained-reader-"
 

@@ -16,6 +16,7 @@ _TRANSFORMER_TYPES = (
     "pretrained_transformer",
     "pretrained_transformer_mismatched",
     "pretrained_reader",
+    "pretrained",
 )
 
 

@@ -13,7 +13,7 @@ from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
-from qanet_plugin.tools import onnx
+from qanet_plugin.tools.export.models import export
 from qanet_plugin.tools.packing import pack
 from qanet_plugin.tools.probe import probe
 from qanet_plugin.tools.tuning import build_ensemble, tune
@@ -119,7 +119,11 @@ class ExportOnnx(ModelCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("archive", help="a model.tar.gz")
         parser.add_argument("output", type=Path, help="the .onnx file to write")
-        parser.add_argument("--int8", action="store_true", help="quantise the weight matrices")
+        parser.add_argument(
+            "--int8",
+            action=argparse.BooleanOptionalAction,
+            help="quantise the weight matrices; by default, only a transformer's",
+        )
         parser.add_argument(
             "--portable", action="store_true", help="standard operators only, for other runtimes"
         )
@@ -127,5 +131,5 @@ class ExportOnnx(ModelCommand):
     @overrides
     def run(self, args: argparse.Namespace) -> None:
         refuse_to_overwrite([args.output], files_of(args.archive))
-        onnx.export(args.archive, args.output, int8=args.int8, portable=args.portable)
+        export(args.archive, args.output, int8=args.int8, portable=args.portable)
         say_written(args.output)

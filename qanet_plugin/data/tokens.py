@@ -14,7 +14,7 @@ from qanet_reader.text import tokens
 from qanet_reader.text.words import PIECE
 
 # Changes whenever the tokens of a text, its cleaning or the form of a question may change.
-FINGERPRINT = f"3 {spacy.__version__} {PIECE.pattern}"
+FINGERPRINT = f"4 {spacy.__version__} {PIECE.pattern}"
 
 
 def tokenize(text: str) -> Iterator[tokens.Placed]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
@@ -47,9 +48,15 @@ def fit_calibration(outcomes: Sequence[Outcome]) -> tuple[float, float]:
     """Platt scaling: the slope and intercept that make the log-odds of "no answer" fit best."""
     stated = np.array([outcome.no_answer_probability for outcome in outcomes], dtype=float)
     observed = [not outcome.has_answer for outcome in outcomes]
-    if len(set(observed)) < 2:
-        raise InputError("Calibration needs both answerable and unanswerable questions.")
-    fitted = LogisticRegression().fit(logit(stated.clip(1e-9, 1 - 1e-9))[:, None], observed)
-    if fitted.coef_.item() <= 0:
+    (slope,), intercept = fit_logistic(logit(stated.clip(1e-9, 1 - 1e-9))[:, None], observed)
+    if slope <= 0:
         raise InputError("Calibration failed: on this data the model is no better than chance.")
-    return fitted.coef_.item(), fitted.intercept_.item()
+    return slope, intercept
+
+
+def fit_logistic(features: ArrayLike, is_unanswerable: Sequence[bool]) -> tuple[list[float], float]:
+    """The weights of the features, and the intercept."""
+    if len(set(is_unanswerable)) < 2:
+        raise InputError("Calibration needs both answerable and unanswerable questions.")
+    fitted = LogisticRegression().fit(features, is_unanswerable)
+    return fitted.coef_[0].tolist(), fitted.intercept_.item()

@@ -14,15 +14,17 @@ from qanet_plugin.archives.contents import Contents
 from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.from_files import WordVectorsFromFile
+from qanet_plugin.models.read_verify import ReadVerify
 from qanet_plugin.models.span_reader import SpanReader
 
 _OWN_KEYS = ("type", "word_vectors", "reload_vectors")
-_DECISION = ("threshold", "always_answer", "calibration")  # They would hide the newly fitted ones.
+# The first three would hide the newly fitted ones.
+_NOT_INHERITED = ("threshold", "always_answer", "calibration", "teacher")
 
 
 @Model.register("finetuned")
 class Finetuned(Model):
-    """Builds the `span_reader` of the archive `pretrained_file`, with that archive's weights.
+    """Builds the model of the archive `pretrained_file`, with that archive's weights.
 
     New words get their vectors from `word_vectors`. Any other key overrides the archive's setting.
     The archive's settings are copied into the new one, which then needs no other file.
@@ -40,15 +42,22 @@ class Finetuned(Model):
             return _build(changes, run, vocab)
         with opened_archive(source) as base:
             trained = load_model(base.folder).model
-            if not isinstance(trained, SpanReader):
-                raise InputError(f"{source}: only a single span_reader can be fine-tuned.")
+            if not isinstance(trained, SpanReader | ReadVerify):
+                raise InputError(
+                    f"{source}: only a single span_reader, or a read_verify, can be fine-tuned."
+                )
             settings = _settings(base.config()["model"], base)
-            run.set_base({k: v for k, v in settings.items() if k not in _DECISION}, base)
+            run.set_base({k: v for k, v in settings.items() if k not in _NOT_INHERITED}, base)
         model = _build(changes, run, trained.vocab)
         model.load_state_dict(trained.state_dict())
         model.tuned_threshold.fill_(trained.threshold)
         model.tuned_calibration.copy_(torch.tensor(trained.calibration))
         model.refits_calibration = True
+        if isinstance(model, ReadVerify):  # Its reader is frozen, and keeps its words.
+            if changes.get("reload_vectors"):
+                raise InputError("finetuned: reload_vectors is for a span_reader.")
+            model.keep_relevance()
+            return model
         _add_words(model, vocab, changes.get("word_vectors"))
         if changes.get("reload_vectors"):
             vectors = model.network.words.word_vectors
@@ -69,10 +78,14 @@ def _settings(model: dict[str, Any], contents: Contents) -> dict[str, Any]:
     return base | {k: value for k, value in model.items() if k not in _OWN_KEYS}
 
 
-def _build(changes: dict[str, Any], contents: Contents, vocab: Vocabulary) -> SpanReader:
+def _build(
+    changes: dict[str, Any], contents: Contents, vocab: Vocabulary
+) -> SpanReader | ReadVerify:
     params = Params(_settings(changes, contents))
     remove_keys_from_params(params)
     model = Model.from_params(params, vocab=vocab, serialization_dir=str(contents.folder))
+    if isinstance(model, ReadVerify):
+        return model
     assert isinstance(model, SpanReader)
     # One config serves archives with and without characters, so it indexes both.
     model.network.words.embedder.register_forward_pre_hook(_only_embedded)

@@ -9,10 +9,11 @@ from allennlp.common.params import remove_keys_from_params
 from allennlp.data import DatasetReader
 from allennlp.models import Model
 from overrides import overrides
-from torch import nn
+from torch import Tensor, nn
 
 from qanet_plugin.archives.contents import Contents
 from qanet_plugin.archives.loading import load_model, opened_archive
+from qanet_plugin.archives.locating import SHIPPED
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError
@@ -26,11 +27,16 @@ class Member(nn.Module, FromParams):
 
     Given `pretrained_file`, an archive, it copies that archive's config and vocabulary into the
     run's folder. AllenNLP removes the key when it loads the new archive, and the member is then
-    rebuilt from that copy; its weights are among the outer model's.
+    rebuilt from that copy; its weights are among the outer model's. A `shipped` reader is
+    only named: its weights never change, so they stay out of the archive.
     """
 
     def __init__(
-        self, serialization_dir: str, name: str, pretrained_file: Optional[str] = None
+        self,
+        serialization_dir: str,
+        name: str,
+        pretrained_file: Optional[str] = None,
+        shipped: Optional[str] = None,
     ) -> None:
         super().__init__()
         if not name.isalnum():
@@ -42,6 +48,13 @@ class Member(nn.Module, FromParams):
                 archive = load_model(source.folder)
                 outer.add_member(name, source)
             model, reader = archive.model, archive.validation_dataset_reader
+        elif shipped:
+            if shipped not in SHIPPED:
+                raise InputError(f'The member "{name}": no shipped model is named "{shipped}".')
+            archive = load_model(SHIPPED[shipped])
+            model, reader = archive.model, archive.validation_dataset_reader
+            self.register_state_dict_post_hook(_leave_out)
+            self.register_load_state_dict_pre_hook(_keep)
         elif contents.folder.is_dir():
             config, folder = Params(contents.config()), str(contents.folder)
             remove_keys_from_params(config["model"])
@@ -54,12 +67,17 @@ class Member(nn.Module, FromParams):
         self._name = pretrained_file or f'The member "{name}"'
         if not isinstance(model, WindowModel) or not isinstance(reader, SquadV2Reader):
             raise InputError(f"{self._name}: {type(model).__name__} is not one of our readers.")
+        if type(model).pipeline is not WindowModel.pipeline:
+            raise InputError(
+                f"{self._name}: a read_verify model cannot be part of another. "
+                "Name a reader alone, such as qanet-distilled."
+            )
         if reader.makes_own_instances and pretrained_file:
             raise InputError(
                 f"{self._name}: a member reads the outer model's windows, so it cannot have a "
                 f"dataset reader that makes its own instances, as {type(reader).__name__} does."
             )
-        if contents.format() == 1 and tuple(model.calibration) != (1, 0):
+        if not shipped and contents.format() == 1 and tuple(model.calibration) != (1, 0):
             model.calibration = (1.0, 0.0)
             logger.warning(
                 "%s is read without its calibration, as it was when this archive's threshold was "
@@ -67,6 +85,7 @@ class Member(nn.Module, FromParams):
                 self._name,
             )
         self.model = model.requires_grad_(False).eval()
+        self.dataset_reader, self.shipped = reader, shipped
         self._windower = reader.windower
 
     @overrides(check_signature=False)
@@ -82,6 +101,15 @@ class Member(nn.Module, FromParams):
                 f"the tokens of {given or 'squad_v2'}. They must be the same."
             )
         return self._windower.adopt(batch)
+
+
+def _leave_out(member: Member, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    for key in [key for key in state if key.startswith(prefix)]:
+        del state[key]
+
+
+def _keep(member: Member, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    state.update(member.model.state_dict(prefix=f"{prefix}model."))
 
 
 class ModelOfMembers(WindowModel):

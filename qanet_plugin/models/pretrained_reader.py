@@ -59,7 +59,11 @@ class PretrainedReader(WindowModel):
         if int8 and self.precision != "fp32":
             raise InputError(f"pretrained_reader: int8 cannot be combined with {self.precision}.")
         self.network, self.cutter = load_transformer(model_name, load_weights)
-        self._name, self._int8 = model_name, int8
+        if self.network.span_head:
+            raise InputError(
+                f"{model_name}: this is a ranker. It can become a verifier, not a reader."
+            )
+        self._name, self.int8 = model_name, int8
         self._is_as_published = False
         self._quantized: dict[bool, Transformer] = {}
         if load_weights:
@@ -79,7 +83,7 @@ class PretrainedReader(WindowModel):
 
     @overrides
     def training_loss(self, batch: QuestionBatch) -> Tensor:
-        if self._int8 or batch.teacher_scores:
+        if self.int8 or batch.teacher_scores:
             raise InputError("pretrained_reader: it trains with neither int8 nor a teacher.")
         inputs = list(self.cutter.cut(batch.windows, batch.corpus.words))
         with self.autocast():
@@ -122,7 +126,7 @@ class PretrainedReader(WindowModel):
         return all(result.scores.no_answer < _MOST_UNLIKELY for result in results)
 
     def _transformer(self, with_states: bool) -> Transformer:
-        if not self._int8:
+        if not self.int8:
             return TorchTransformer(self.network, with_states)
         if self.device.type != "cpu":
             raise InputError("pretrained_reader: int8 is for answering on a CPU. Switch it off.")

@@ -40,6 +40,7 @@ class WindowModel(Model):
     tuned_calibration: torch.Tensor
     # Whether training fits the calibration too, as it must where one came with the first weights.
     refits_calibration = False
+    has_evaluation_loss = True
 
     def __init__(
         self,
@@ -49,6 +50,7 @@ class WindowModel(Model):
         threshold: Optional[float] = None,
         calibration: Optional[tuple[float, float]] = None,
         always_answer: bool = False,
+        min_score: float = 0.0,
         windows_per_pass: Optional[int] = None,
         precision: str = "fp32",
         **kwargs: Any,
@@ -61,7 +63,7 @@ class WindowModel(Model):
         if calibration and calibration[0] <= 0:
             raise InputError(f"model: calibration's slope must be above 0, not {calibration[0]}.")
         with plugin_errors():
-            self._decision = Decision(threshold or 0, always_answer, max_answer_length)
+            self._decision = Decision(threshold or 0, always_answer, max_answer_length, min_score)
         self.max_answer_length = max_answer_length
         self.precision = precision
         # Loading the weights restores the buffers, so an override needs a place of its own.
@@ -164,10 +166,16 @@ class WindowModel(Model):
             "prediction": predictions,
             "best_span_str": [prediction.answer for prediction in predictions],
         }
-        if has_labels:
+        if has_labels and self.has_evaluation_loss:
             output["loss"] = reader.loss / batch.loss_divisor()
+        if has_labels:
             for example, p in zip(batch.examples, predictions, strict=True):
-                self.metric(p.answer, example.gold_texts, p.best_candidate, p.no_answer_probability)
+                self.metric(
+                    p.answer,
+                    example.gold_texts,
+                    self._decision.best_allowed(p),
+                    p.no_answer_probability,
+                )
         return output
 
     def training_loss(self, batch: QuestionBatch) -> torch.Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 from qanet_plugin.archives.locating import DEFAULT_MODEL
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
+from qanet_plugin.storage.locations import expand, local_path
 from qanet_reader.api import BaseReader
 from qanet_reader.pipeline import Pipeline
 
@@ -40,4 +41,7 @@ class Reader(BaseReader):
 
         `overrides` changes its config: `{"model.threshold": 0.3}`.
         """
-        return cls(SpanReaderPredictor.load(path, cuda_device, overrides, onnx))
+        reader = cls(SpanReaderPredictor.load(path, cuda_device, overrides, onnx))
+        graph = onnx and os.fspath(local_path(onnx).absolute())
+        reader.remember(expand(path), cuda_device=cuda_device, overrides=overrides, onnx=graph)
+        return reader

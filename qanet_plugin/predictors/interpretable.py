@@ -17,6 +17,7 @@ from qanet_plugin.data.instance_batches import batch_of_instances
 from qanet_plugin.data.instances import text_field
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError, plugin_errors
+from qanet_plugin.models.read_verify import ReadVerify
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.models.window_model import TorchReader, WindowModel
 from qanet_reader.text.requests import parse_request
@@ -48,12 +49,20 @@ class InterpretablePredictor(Predictor):
     model: WindowModel
     reader: SquadV2Reader
 
+    @property
+    def _explained(self) -> tuple[SpanReader, SquadV2Reader]:
+        """Of a reader with a pretrained verifier, the reader."""
+        model, reader = self.model, self.reader
+        if isinstance(self.model, ReadVerify):
+            model, reader = self.model.reader.model, self.model.reader.dataset_reader
+        if not isinstance(model, SpanReader):
+            raise InputError("Interpret needs a single span_reader. Interpret each member alone.")
+        return model, reader
+
     @overrides
     def get_interpretable_layer(self) -> nn.Module:
         # After the layer norm, which would hide how much of a word's vector is there.
-        if not isinstance(self.model, SpanReader):
-            raise InputError("Interpret needs a single span_reader. Interpret each member alone.")
-        return self.model.network.words.token_vectors
+        return self._explained[0].network.words.token_vectors
 
     @overrides
     def get_interpretable_text_field_embedder(self) -> nn.Module:
@@ -62,26 +71,26 @@ class InterpretablePredictor(Predictor):
     @overrides
     def _json_to_instance(self, json_dict: JsonDict) -> Instance:
         """Of a text that needs several windows, the one with the best span: no other counts."""
-        self.get_interpretable_layer()
+        model, reader = self._explained
         with plugin_errors():
             example = replace(parse_request(json_dict), attention=False)
-        instances = [self._indexed(instance) for instance in self.reader.instances(example)]
+        instances = [self._indexed(instance) for instance in reader.instances(example)]
         window = None
         if instances:
-            batch = batch_of_instances(instances, self.model.vocab, self.model.device)
-            window = self.model.pipeline(self.reader.batch).findings(batch)[0].window
+            batch = batch_of_instances(instances, model.vocab, model.device)
+            window = model.pipeline(reader.batch).findings(batch)[0].window
         if window is None:
             raise InputError("There is nothing to interpret: the context is empty.")
         context, offsets = example.contexts[window.context_index], window.passage.offsets
         if len(batch.windows) > len(instances):
             context = context[offsets[0, 0] : offsets[-1, 1]]
-        return next(self.reader.instances(replace(example, contexts=(context,))))
+        return next(reader.instances(replace(example, contexts=(context,))))
 
     @overrides
     def json_to_labeled_instances(self, inputs: JsonDict) -> list[Instance]:
-        instance = self._json_to_instance(inputs)
-        batch = batch_of_instances([self._indexed(instance)], self.model.vocab, self.model.device)
-        outputs: dict[str, Any] = {"prediction": self.model.predict(batch)[0]}
+        instance, (model, _) = self._json_to_instance(inputs), self._explained
+        batch = batch_of_instances([self._indexed(instance)], model.vocab, model.device)
+        outputs: dict[str, Any] = {"prediction": model.predict(batch)[0]}
         return self.predictions_to_labeled_instances(instance, outputs)
 
     @overrides(check_signature=False)
@@ -97,7 +106,7 @@ class InterpretablePredictor(Predictor):
     @overrides
     def get_gradients(self, instances: list[Instance]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Of the labels' loss by each token's vector. No weight, gradient or metric is changed."""
-        copies, model = [self._indexed(instance) for instance in instances], self.model
+        copies, model = [self._indexed(instance) for instance in instances], self._explained[0]
         batch = batch_of_instances(copies, model.vocab, model.device)
         if (
             len(batch.windows) > min(len(copies), model.windows_per_pass)
@@ -136,5 +145,5 @@ class InterpretablePredictor(Predictor):
         for field in copy.values():
             if isinstance(field, _TokenAt):
                 field.sequence_index = field.index_in(passage)
-        self.reader.apply_token_indexers(copy)
+        self._explained[1].apply_token_indexers(copy)
         return copy

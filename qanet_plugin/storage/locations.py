@@ -17,16 +17,17 @@ DEFAULT_LOCATIONS = {
     "WORD_VECTORS": GLOVE,
     "READER_ARCHIVE": "qanet-distilled",
 }
-_VARIABLE = re.compile(r"^\$([A-Z_]+)")
+_VARIABLE = re.compile(r"^\$(?:([A-Z_]+)|\{([A-Z_]+):-([^}]+)\})")
 
 
 def expand(location: PathOrStr) -> str:
-    """Replace a leading `$VARIABLE` by its value, or by its default if it is unset."""
+    """Replace a leading `$VARIABLE` or `${VARIABLE:-default}` by its value, or its default."""
 
     def value(match: re.Match[str]) -> str:
-        if setting := os.environ.get(match[1]) or DEFAULT_LOCATIONS.get(match[1]):
+        name = match[1] or match[2]
+        if setting := os.environ.get(name) or match[3] or DEFAULT_LOCATIONS.get(name):
             return setting
-        raise InputError(f"{location}: the environment variable {match[1]} is not set.")
+        raise InputError(f"{location}: the environment variable {name} is not set.")
 
     return os.path.expanduser(_VARIABLE.sub(value, os.fspath(location)))
 
@@ -35,7 +36,7 @@ def local_path(location: PathOrStr) -> Path:
     """Where a path or URL lies on this machine. Downloads are cached; `x.gz` stands in for `x`."""
     name = expand(location)
     variable = _VARIABLE.match(os.fspath(location))
-    advice = f" Set {variable[1]} to a local copy." if variable else ""
+    advice = f" Set {variable[1] or variable[2]} to a local copy." if variable else ""
     if "://" in name:
         try:
             return downloaded(name)

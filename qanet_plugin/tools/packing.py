@@ -1,19 +1,25 @@
-"""Makes an archive small. Nearly all of its size is its word vectors."""
+"""Makes an archive small. Nearly all of it is word vectors, or a verifier's matrices."""
 
 import os
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from qanet_plugin.archives.loading import opened_archive
-from qanet_plugin.archives.locating import files_of, locate
+from qanet_plugin.archives.contents import Contents
+from qanet_plugin.archives.loading import load_model, opened_archive
+from qanet_plugin.archives.locating import SHIPPED, files_of, locate
 from qanet_plugin.data.indexers import CasedWordIndexer
 from qanet_plugin.errors import InputError
+from qanet_plugin.models.member import Member
+from qanet_plugin.models.read_verify import ReadVerify
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.embedders.word_vectors import WordVectors
+from qanet_plugin.modules.extractive import rounded_rows
 from qanet_plugin.modules.verifier.pooled import PooledVerifier
+from qanet_plugin.predictors.onnx import fingerprint
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_reader.exported.loading import SHIPPED as RUNTIME_MODELS
 from qanet_reader.text.arrays import UNKNOWN
 
 
@@ -25,6 +31,10 @@ def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
     refuse_to_overwrite([output], files_of(archive))
     with opened_archive(source) as contents:
         loaded = SpanReaderPredictor.load(contents.folder)
+        if isinstance(loaded.model, ReadVerify):
+            _pack_verifier(loaded.model, contents, bits)
+            contents.save(output, compression=9)
+            return {"mebibytes": os.path.getsize(output) / 2**20}
         model, indexer = loaded.model, loaded.reader.token_indexers.get("tokens")
         vectors = model.network.words.word_vectors if isinstance(model, SpanReader) else None
         if not isinstance(vectors, WordVectors) or not isinstance(indexer, CasedWordIndexer):
@@ -50,6 +60,41 @@ def pack(archive: str, output: str, *, bits: int = 6) -> dict[str, float]:
         "dimensions": len(basis),
         "mebibytes": os.path.getsize(output) / 2**20,
     }
+
+
+def shipped_name(member: Member) -> str | None:
+    """The name under which the runtime has this very reader, if it does."""
+    if member.shipped:
+        return member.shipped if member.shipped in RUNTIME_MODELS else None
+    shipped = load_model(SHIPPED["qanet-distilled"]).model
+    is_same = (fingerprint(shipped), shipped.calibration) == (
+        fingerprint(member.model),
+        member.model.calibration,
+    )
+    return "qanet-distilled" if is_same else None
+
+
+def _pack_verifier(model: ReadVerify, contents: Contents, bits: int) -> None:
+    """Its tables get `bits`, and its matrices the 7 bits that an exported model has."""
+    weights = contents.weights()
+    for name, module in model.verifier.named_modules(prefix="verifier"):
+        if levels := _levels(module, bits):
+            codes, steps = rounded_rows(module.weight.detach(), levels)
+            weights.pop(f"{name}.weight", None)
+            weights |= {f"{name}.weight.codes": codes, f"{name}.weight.steps": steps}
+    if name := shipped_name(model.reader) or "":
+        weights = {key: weight for key, weight in weights.items() if not key.startswith("reader.")}
+        config = contents.config()
+        config["model"]["reader"] = {"shipped": name}
+        contents.set_config(config)
+        contents.remove_member("reader")
+    contents.set_weights(weights)
+
+
+def _levels(module: nn.Module, bits: int) -> int:
+    if isinstance(module, nn.Embedding) and module.num_embeddings > 1000:
+        return 2 ** (bits - 1) - 1
+    return 64 if isinstance(module, nn.Linear) and min(module.weight.shape) >= 16 else 0
 
 
 def packed_vectors(

@@ -15,7 +15,6 @@ from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores, key_of
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.pretrained_reader import PretrainedReader
-from qanet_plugin.models.window_model import TorchReader
 from qanet_plugin.modules.distillation import principal_components
 from qanet_plugin.predictors.onnx import fingerprint
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
@@ -69,7 +68,8 @@ def teach(
 def _scored(
     loaded: SpanReaderPredictor, examples: Sequence[Example], store: ScoreFile, with_states: bool
 ) -> list[tuple[Example, Scores]]:
-    model, batch, rows = loaded.model, loaded.reader.batch(examples), []
+    model, pipeline, rows = loaded.model, loaded.pipeline, []
+    batch: Any = pipeline.cut(examples)
     if with_states and isinstance(model, PretrainedReader):
         with model.autocast():
             results = model.read_windows(batch, with_states=True)
@@ -79,7 +79,13 @@ def _scored(
             for s, _, states in results
         ]
     else:
-        scored = [(scores, None) for scores in TorchReader(model).score(batch)]
+        windows = pipeline.reader.score(batch)
+        if pipeline.verification:
+            verified = pipeline.verification.verify(
+                windows, batch.corpus.words, model.max_answer_length
+            )
+            windows = [result.scores for result in verified]
+        scored = [(scores, None) for scores in windows]
     for (window, start, end, no_answer), states in scored:
         offsets = window.passage.offsets
         pointers = np.stack([log_softmax(p[1 : 1 + len(offsets)]) for p in (start, end)], axis=1)

@@ -14,10 +14,12 @@ from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.metrics.answer_scores import Outcome, outcome
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.metrics.thresholds import best_threshold, threshold_for_precision
-from qanet_plugin.metrics.uncertainty import calibration, fit_calibration
+from qanet_plugin.metrics.uncertainty import calibration, fit_calibration, fit_logistic
+from qanet_plugin.models.read_verify import ReadVerify
 from qanet_plugin.models.window_model import UNCALIBRATED
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_reader.decoding.verification import DECISION_FEATURES
 from qanet_reader.text.examples import Example
 
 
@@ -75,11 +77,22 @@ def _always_answering(
     predictions = predictor.pipeline.answer(
         [replace(example, always_answer=True) for example in examples], progress=True
     )
-    outcomes = [
-        outcome(p.answer, e.gold_texts, p.answer, p.no_answer_probability)
-        for e, p in zip(examples, predictions, strict=True)
+    spans = list(map(predictor.model.decision.best_allowed, predictions))
+    triples = zip(examples, spans, predictions, strict=True)
+    return spans, [
+        outcome(span, e.gold_texts, span, p.no_answer_probability) for e, span, p in triples
     ]
-    return [prediction.answer for prediction in predictions], outcomes
+
+
+def _fit_decision(predictor: SpanReaderPredictor, examples: list[Example]) -> dict[str, float]:
+    """A logistic regression of "no answer" on what both networks make of the best excerpt."""
+    pairs = zip(predictor.pipeline.answer(examples, progress=True), examples, strict=True)
+    rows = [(p.leads[0].features, not example.answers) for p, example in pairs if p.leads]
+    names = [name for name in DECISION_FEATURES if name != "bias"]
+    weights, bias = fit_logistic(
+        [[f[name] for name in names] for f, _ in rows], [r[1] for r in rows]
+    )
+    return dict(zip(names, weights, strict=True), bias=bias)
 
 
 def _fit_and_write(
@@ -96,8 +109,14 @@ def _fit_and_write(
     settings = config["model"]
     if calibrate:
         predictor.model.calibration = UNCALIBRATED
-        fitted = fit_calibration(_always_answering(predictor, examples)[1])
-        predictor.model.calibration = settings["calibration"] = fitted
+        if isinstance(predictor.model, ReadVerify):
+            settings["decision"] = _fit_decision(predictor, examples)
+            predictor.model.settings = replace(
+                predictor.model.settings, decision=settings["decision"]
+            )
+        else:
+            predictor.model.calibration = fit_calibration(_always_answering(predictor, examples)[1])
+        settings["calibration"] = predictor.model.calibration
     spans, outcomes = _always_answering(predictor, examples)
     if precision is None:
         threshold = best_threshold(outcomes)[1]

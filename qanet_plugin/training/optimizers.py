@@ -1,5 +1,7 @@
 """Optimisers that AllenNLP lacks."""
 
+import itertools
+import re
 from collections import defaultdict
 from typing import Any, Optional
 
@@ -50,12 +52,14 @@ class Muon(Optimizer, torch.optim.AdamW):
 
     Muon's steps are scaled to the size of AdamW's, so one rate serves both. They are two groups of
     one optimiser, because a schedule does not reach inside AllenNLP's `multi`. Matrices of one
-    shape are orthogonalised together, which `torch.optim.Muon` does one by one.
+    shape are orthogonalised together, which `torch.optim.Muon` does one by one. Parameters that
+    match one of the `parameter_groups` get AdamW with that group's settings.
     """
 
     def __init__(
         self,
         model_parameters: NamedParameters,
+        parameter_groups: Optional[list[tuple[list[str], dict[str, Any]]]] = None,
         lr: float = 2e-3,
         momentum: float = 0.95,
         betas: tuple[float, float] = (0.9, 0.99),
@@ -63,7 +67,14 @@ class Muon(Optimizer, torch.optim.AdamW):
     ) -> None:
         matrices: list[nn.Parameter] = []
         others: list[nn.Parameter] = []
+        matched = [{"params": [], **settings} for _, settings in parameter_groups or ()]
         for name, parameter in model_parameters:
+            patterns = (
+                any(re.search(r, name) for r in regexes) for regexes, _ in parameter_groups or ()
+            )
+            if group := next(itertools.compress(matched, patterns), None):
+                group["params"].append(parameter)
+                continue
             is_matrix = parameter.dim() == 2 and min(parameter.shape) >= 16
             is_table = (
                 name.endswith(("embedding.weight", "embeddings.weight"))
@@ -71,6 +82,7 @@ class Muon(Optimizer, torch.optim.AdamW):
             )
             (matrices if is_matrix and not is_table else others).append(parameter)
         groups: list[dict] = [{"params": others}, {"params": matrices, "momentum": momentum}]
+        groups += [group for group in matched if group["params"]]
         super().__init__(groups, lr=lr, betas=betas, weight_decay=weight_decay, fused=True)
         # A loss scaler would leave unscaling and overflow checks to the fused AdamW step alone.
         self._step_supports_amp_scaling = False
@@ -78,12 +90,12 @@ class Muon(Optimizer, torch.optim.AdamW):
     @torch.no_grad()
     @overrides(check_signature=False)
     def step(self) -> None:
-        others, matrices = self.param_groups
-        self.param_groups = [others]
+        others, matrices, *matched = self.param_groups
+        self.param_groups = [others, *matched]
         try:
             super().step()
         finally:
-            self.param_groups = [others, matrices]
+            self.param_groups = [others, matrices, *matched]
 
         by_shape = defaultdict(list)
         for parameter in matrices["params"]:

@@ -16,7 +16,7 @@ from allennlp.training.trainer import TrainerCheckpoint
 from overrides import overrides
 
 from qanet_plugin.data.loader import SquadV2Loader
-from qanet_plugin.errors import DivergedError
+from qanet_plugin.errors import DivergedError, InputError
 from qanet_plugin.storage.weights import save_tensors
 from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable, wants_graphs
 from qanet_plugin.training.machine import keep_freed_memory, tensor_float_32
@@ -35,6 +35,11 @@ class RecoverableTrainer(GradientDescentTrainer):
         super().__init__(*args, **kwargs)
         if getattr(self.model, "precision", None) == "fp16":
             self._scaler = torch.amp.GradScaler(self.cuda_device.type)
+        if self._scaler and has_graphs(self.cuda_device):
+            raise InputError(
+                "QANET_GRAPHS is 1, but a graph cannot scale the loss, which fp16 needs. Set "
+                'model.precision to "bf16", or train without graphs.'
+            )
         warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
         if self.cuda_device.type == "cpu":
             keep_freed_memory()

@@ -1,5 +1,9 @@
 """What the plugin's `Reader` and the runtime's share."""
 
+import functools
+import json
+import os
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +21,7 @@ class BaseReader:
     """Answers questions with a trained model. Several threads may share one."""
 
     error_type: type[InputError] = InputError
+    _origin: tuple[str, int | None, str] | None = None
 
     @property
     def pipeline(self) -> Pipeline:
@@ -59,6 +64,16 @@ class BaseReader:
         with self.errors():
             return self.pipeline.answer(examples, batch_size, progress)
 
+    def remember(self, model: str | os.PathLike, **options: Any) -> None:
+        """What `load` was given. It is all that a pickle holds."""
+        name = os.path.abspath(model) if os.path.exists(model) else os.fspath(model)
+        self._origin = (name, _stamp(name), json.dumps(options))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._origin is None:
+            raise TypeError("Only a reader from `Reader.load` can be pickled.")
+        return _restored, (type(self), *self._origin)
+
     @contextmanager
     def errors(self, place: str = "") -> Iterator[None]:
         """Raise an `InputError` as the one that this reader's package exports."""
@@ -66,6 +81,24 @@ class BaseReader:
             yield
         except InputError as error:
             raise self.error_type(f"{place}{error}") from None
+
+
+def _stamp(name: str) -> int | None:
+    """A checksum, so that a copy on another machine has the same."""
+    if not os.path.isfile(name):
+        return None
+    with open(name, "rb") as file:
+        return functools.reduce(
+            lambda c, part: zlib.crc32(part, c), iter(lambda: file.read(2**20), b""), 0
+        )
+
+
+@functools.lru_cache(maxsize=2)  # A worker gets the same reader with each of its tasks.
+def _restored(kind: Any, name: str, stamp: int | None, options: str) -> BaseReader:
+    reader = kind.load(name, **json.loads(options))
+    if _stamp(name) != stamp:
+        raise kind.error_type(f"{name}: this is not the model that the pickled reader had.")
+    return reader
 
 
 def _example(question: str, context: Context, **options: Any) -> Example:

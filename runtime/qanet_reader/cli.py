@@ -31,7 +31,11 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     for name in ("predict", "serve"):
         answer.add_threshold_argument(parsers[name])
     for command in parsers.values():
-        command.add_argument("--model", default=DEFAULT_MODEL, help="from `allennlp export-onnx`")
+        command.add_argument(
+            "--model",
+            default=DEFAULT_MODEL,
+            help="qanet-distilled, or a file from `allennlp export-onnx`",
+        )
     return parser, parsers
 
 

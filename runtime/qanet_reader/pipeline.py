@@ -7,6 +7,7 @@ import numpy as np
 
 from qanet_reader.decoding.answers import Findings, decide, findings_of
 from qanet_reader.decoding.predictions import Attention, Prediction
+from qanet_reader.decoding.verification import Verification
 from qanet_reader.errors import InputError
 from qanet_reader.protocols import WindowReader, WindowScores
 from qanet_reader.text.examples import Example
@@ -43,6 +44,7 @@ class Pipeline:
     cut: Callable[[Sequence[Example]], WindowBatch]
     reader: WindowReader
     decision: Decision
+    verification: Verification | None = None
     threads: int = 1
 
     def answer(
@@ -82,7 +84,10 @@ class Pipeline:
                 )
             by_question[id(scores.window.example)].append(scores)
         words, longest = batch.corpus.words, self.decision.max_answer_length
-        return [findings_of(by_question[id(e)], words, longest) for e in batch.examples]
+        questions = [by_question[id(example)] for example in batch.examples]
+        if self.verification:
+            return self.verification.findings(questions, words, longest)
+        return [findings_of(scored, words, longest) for scored in questions]
 
     def _attention(self, batch: WindowBatch, findings: Findings) -> Attention:
         if (window := findings.window) is None:

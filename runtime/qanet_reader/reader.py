@@ -1,25 +1,16 @@
 """The Python API, over an exported model."""
 
 import os
-from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from qanet_reader.api import BaseReader
 from qanet_reader.errors import InputError
-from qanet_reader.exported.model_file import ModelFile
-from qanet_reader.exported.span_reader import OnnxReader
+from qanet_reader.exported.loading import SHIPPED, load_pipeline
 from qanet_reader.files.streams import existing_path
-from qanet_reader.pipeline import Decision, Pipeline
+from qanet_reader.pipeline import Pipeline
 from qanet_reader.text.records import checked
 
-DEFAULT_MODEL = Path(__file__).parent / "pretrained" / "qanet-distilled.onnx"
-
-_OVERRIDES = {
-    "model.threshold": (float, int),
-    "model.always_answer": (bool,),
-    "model.max_answer_length": (int,),
-}
+DEFAULT_MODEL = "qanet-verified"
 
 
 class Reader(BaseReader):
@@ -40,19 +31,15 @@ class Reader(BaseReader):
         overrides: dict[str, Any] | None = None,
         threads: int | None = None,
     ) -> "Reader":
-        """Open a file from `allennlp export-onnx`. `overrides`: `{"model.threshold": 0.3}`."""
+        """Open a shipped model by its name, or a file from `allennlp export-onnx`.
+
+        `overrides` changes its decision: `{"model.threshold": 0.3}`.
+        """
         if threads is not None and checked(threads, "threads", int) < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        threads = threads or min(cores or 1, 8)
-        is_default = path == DEFAULT_MODEL.stem and not os.path.isfile(path)
-        model = ModelFile(DEFAULT_MODEL if is_default else existing_path(path), path)
-        for key, value in (overrides or {}).items():
-            if key not in _OVERRIDES:
-                raise InputError(f'An exported model can change {list(_OVERRIDES)}, not "{key}".')
-            model.settings[key.removeprefix("model.")] = checked(value, key, *_OVERRIDES[key])
-        with model.reading_settings():
-            decision = Decision(*(model.settings[field.name] for field in fields(Decision)))
-            return cls(
-                Pipeline(model.windower().batch, OnnxReader(model, threads), decision, threads)
-            )
+        is_shipped = path in SHIPPED and not os.path.isfile(path)
+        file = SHIPPED[str(path)] if is_shipped else existing_path(path)
+        reader = cls(load_pipeline(file, overrides or {}, threads or min(cores or 1, 8)))
+        reader.remember(path if is_shipped else file, overrides=overrides, threads=threads)
+        return reader

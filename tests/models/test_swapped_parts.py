@@ -255,6 +255,7 @@ def test_the_model_reads_an_instances_own_tokens():
 
 
 @pytest.mark.parametrize("loader", [{"type": "squad_v2"}, {"batch_size": 4}], ids=["ours", "stock"])
+@pytest.mark.slow
 def test_the_reader_of_allennlp_models_is_refused_in_one_line(tmp_path, loader):
     environment = os.environ | peer_environment(tmp_path)
     if not os.path.isdir(environment["PYTHONPATH"]):

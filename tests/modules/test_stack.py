@@ -127,6 +127,7 @@ def test_a_causal_transformer_sees_only_the_past(backend):
     assert not torch.allclose(whole[:, -1], body(x, mask)[:, -1])
 
 
+@pytest.mark.slow
 def test_compiled_blocks_give_the_plain_result_and_compile_once_for_all_lengths():
     settings = {"num_blocks": 1, "num_convolutions": 1, "dropout": 0, "last_survival": 1}
     plain, compiled = blocks(**settings), blocks(**settings)

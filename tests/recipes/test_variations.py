@@ -37,3 +37,14 @@ def test_a_searchs_neighbour_lacks_the_answer():
     pool += [example("?", text) for text in ("Tern sold the ferry.", "The ferry is old.", "Rain.")]
     (made,) = variations.beside_search_results(pool[:1], pool, random.Random(0))
     assert (made.contexts, made.answers) == (("The ferry is old.",), ())
+
+
+def test_a_step_is_asked_for_by_its_number_and_one_past_the_last_has_no_answer():
+    own = example("?", "Loosen the four screws. Lift the cover off. Replace the filter inside.")
+    made = [variations.as_steps(own, random.Random(seed)) for seed in range(40)]
+    firsts = {("1", "first"): "Loosen", ("2", "second"): "Lift", ("3", "third"): "Replace"}
+    assert {bool(steps.answers) for steps in made} == {True, False}
+    for steps in made:
+        wanted = [word for names, word in firsts.items() if {*names} & {*steps.question.split()}]
+        assert [text.split()[0] for text, _ in steps.answers] == wanted
+        assert all(steps.contexts[0].startswith(*answer) for answer in steps.answers)

@@ -7,7 +7,7 @@ import pytest
 
 import qanet_plugin
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.tools.onnx import export
+from qanet_plugin.tools.export.models import export
 from qanet_reader import InputError, Reader
 from qanet_reader.reader import DEFAULT_MODEL
 from tests.support import FIXTURES, INPUTS, TINY_ARCHIVE, TRAIN, URANUS, probabilities, read_lines

@@ -53,10 +53,16 @@ def uninterrupted(tmp_path_factory):
 @pytest.mark.parametrize(
     "moment",
     [
-        *(("save", number) for number in (0, 1, 2, 3, 4, 5, 6, 8, 12, 13, 18)),
-        *(("after save", number) for number in (0, 1, 3, 5, 6, 12, 18)),
-        *(("seconds", seconds) for seconds in (0.01, 0.1, 0.25)),
-        ("archiving", 0),
+        ("save", 4),
+        *(
+            pytest.param(moment, marks=pytest.mark.slow)
+            for moment in (
+                *(("save", number) for number in (0, 1, 2, 3, 5, 6, 8, 12, 13, 18)),
+                *(("after save", number) for number in (0, 1, 3, 5, 6, 12, 18)),
+                *(("seconds", seconds) for seconds in (0.01, 0.1, 0.25)),
+                ("archiving", 0),
+            )
+        ),
     ],
     ids=str,
 )

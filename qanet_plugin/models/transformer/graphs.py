@@ -1,8 +1,11 @@
 """A transformer as an ONNX graph, with 8-bit weights or without."""
 
+import copy
 import hashlib
+import logging
 import tempfile
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,8 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.errors import InputError, import_extra
-from qanet_plugin.modules.extractive import Extractive
+from qanet_plugin.modules.encoders.acceleration.fusing import fused_attention
+from qanet_plugin.modules.extractive import Extractive, rounded_rows
 from qanet_plugin.storage.cache import cached_arrays
 from qanet_reader.exported.model_file import Graph
 from qanet_reader.exported.transformer import OnnxTransformer
@@ -21,49 +25,103 @@ from qanet_reader.exported.transformer import OnnxTransformer
 class _Unpadded(nn.Module):
     """One input at a time needs no mask."""
 
-    def __init__(self, network: Extractive, outputs: list[str]) -> None:
+    def __init__(self, network: Extractive, with_states: bool) -> None:
         super().__init__()
-        self.network, self.outputs = network, outputs
+        self.network, self._with_states = network, with_states
 
-    @overrides(check_signature=False)
-    def forward(self, input_ids: Tensor, token_type_ids: Tensor) -> tuple[Tensor, ...]:
+    def named_outputs(self, input_ids: Tensor, token_type_ids: Tensor) -> dict[str, Tensor]:
         named = {"input_ids": input_ids, "token_type_ids": token_type_ids}
         outputs = self.network(*map(named.get, self.network.input_names))
-        return tuple(outputs[name] for name in self.outputs)
+        return {name: t for name, t in outputs.items() if self._with_states or name != "states"}
+
+    @overrides(check_signature=False)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.named_outputs(*inputs).values())
 
 
-def to_graph(network: Extractive, *, int8: bool, with_states: bool = False) -> Any:
+def to_graph(
+    network: Extractive, *, int8: bool, with_states: bool = False, portable: bool = False
+) -> Any:
     """An `onnx.ModelProto` for one input of any length."""
     onnx, names = import_extra("onnx"), ["input_ids", "token_type_ids"]
-    sample = (torch.arange(5, 12).unsqueeze(0), torch.zeros(1, 7, dtype=torch.long))
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        path, was_training = Path(folder, "graph.onnx"), network.training
-        given = network.eval()(
-            *(
-                sample[name == "token_type_ids"] if name != "attention_mask" else None
-                for name in network.input_names
-            )
+        path, unpadded = (
+            Path(folder, "graph.onnx"),
+            _Unpadded(copy.deepcopy(network), with_states).eval(),
         )
-        outputs = [name for name in given if with_states or name != "states"]
+        outputs = list(unpadded.named_outputs(*_sample(7)))
+        if int8:
+            _use_codes(unpadded.network.transformer)
         try:
-            torch.onnx.export(
-                _Unpadded(network, outputs).eval(),
-                sample,
-                str(path),
-                dynamo=False,
-                opset_version=17,
-                input_names=names,
-                output_names=outputs,
-                dynamic_axes={n: {1: "pieces"} for n in (*names, *outputs) if n != "relevance"},
-            )
-        except RuntimeError as error:
-            raise InputError(f"This transformer does not export to ONNX ({error}).") from None
-        network.train(was_training)
-        if int8:  # Without VNNI, the products of full 8-bit weights overflow.
-            quantize = import_extra("onnxruntime.quantization").quantize_dynamic
-            quantize(path, path, ["MatMul"], per_channel=True, reduce_range=True)
+            with nullcontext() if portable else fused_attention(unpadded):
+                torch.onnx.export(
+                    unpadded,
+                    _sample(7),
+                    str(path),
+                    dynamo=False,
+                    opset_version=17,
+                    input_names=names,
+                    output_names=outputs,
+                    dynamic_axes={n: {1: "pieces"} for n in (*names, *outputs) if n != "relevance"},
+                )
+            # Tracing fixes whatever is computed in Python, such as a length, and says nothing.
+            arrays = {name: tensor.numpy() for name, tensor in zip(names, _sample(12), strict=True)}
+            logits = Graph(path, "The graph").run(["logits"], arrays)[0]
+            np.testing.assert_allclose(logits, unpadded(*_sample(12))[0], atol=0.01)
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+            cause = str(error).strip().splitlines()[0]
+            raise InputError(f"This transformer does not export to ONNX ({cause}).") from None
+        if int8:
+            quantize(path, ["MatMul", "Attention"])
         return onnx.load(path)
+
+
+def quantize(path: Path, operators: list[str], nodes: list[str] | None = None) -> None:
+    """In place, and to 7 bits: without VNNI, the products of full 8-bit weights overflow."""
+    options = {"DefaultTensorType": import_extra("onnx").TensorProto.FLOAT}
+    logging.root.addFilter(quiet := lambda record: record.levelno >= logging.ERROR)
+    try:  # It would log a line for each tensor.
+        import_extra("onnxruntime.quantization").quantize_dynamic(
+            path,
+            path,
+            operators,
+            per_channel=True,
+            reduce_range=True,
+            nodes_to_quantize=nodes,
+            extra_options=options,
+        )
+    finally:
+        logging.root.removeFilter(quiet)
+
+
+def _sample(length: int) -> tuple[Tensor, Tensor]:
+    places = torch.arange(length).unsqueeze(0)
+    return 5 + places % 7, (places > 3).long()
+
+
+class _CodedEmbedding(nn.Module):
+    """A byte for each number. Only the rows that are looked up are unpacked."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        # A table that `squad-pack` has rounded keeps its values.
+        levels = min(range(127, 0, -1), key=lambda n: _rounding_error(weight[:200], n))
+        codes, steps = rounded_rows(weight, levels)
+        self.codes, self.steps = nn.Buffer(codes), nn.Buffer(steps)
+
+    @overrides(check_signature=False)
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.codes[ids].float() * self.steps[ids]
+
+
+def _rounding_error(matrix: Tensor, levels: int) -> float:
+    return float((torch.mul(*rounded_rows(matrix, levels)) - matrix).norm())
+
+
+def _use_codes(transformer: Any) -> None:
+    if type(table := transformer.get_input_embeddings()) is nn.Embedding:
+        transformer.set_input_embeddings(_CodedEmbedding(table.weight))
 
 
 def quantized(network: Extractive, with_states: bool = False) -> OnnxTransformer:

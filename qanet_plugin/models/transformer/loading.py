@@ -5,7 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForQuestionAnswering,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+)
 from transformers.utils import logging
 
 from qanet_plugin.errors import InputError
@@ -18,7 +23,10 @@ _MOST_PIECES = 512
 def load_transformer(name: str, load_weights: bool = True) -> tuple[Extractive, PieceCutter]:
     try:
         tokenizer, config = AutoTokenizer.from_pretrained(name), AutoConfig.from_pretrained(name)
-        transformer = _built(AutoModelForQuestionAnswering, name, config, load_weights)
+        kinds = "".join(config.architectures or ())
+        is_ranker = "SequenceClassification" in kinds and config.num_labels == 1
+        kind = AutoModelForSequenceClassification if is_ranker else AutoModelForQuestionAnswering
+        transformer = _built(kind, name, config, load_weights)
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{name}: this model cannot be loaded: {cause}") from None
@@ -36,7 +44,7 @@ def load_transformer(name: str, load_weights: bool = True) -> tuple[Extractive, 
     cutter = PieceCutter.of(
         tokenizer.backend_tokenizer.to_str(), most, tokenizer.cls_token_id, question_first
     )
-    return Extractive(transformer.train(), names), cutter
+    return Extractive(transformer.train(), names, is_ranker), cutter
 
 
 def _built(kind: Any, name: str, config: Any, load_weights: bool) -> Any:
@@ -46,7 +54,7 @@ def _built(kind: Any, name: str, config: Any, load_weights: bool) -> Any:
         transformer, report = kind.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True
         )
-    if is_reader(config) and report["missing_keys"]:
+    if _is_reader(config) and report["missing_keys"]:
         raise ValueError(
             f"{config.architectures[0]} has no weights for {min(report['missing_keys'])}. Only a "
             "reader that scores each start and each end by itself can be used."
@@ -54,7 +62,7 @@ def _built(kind: Any, name: str, config: Any, load_weights: bool) -> Any:
     return transformer
 
 
-def is_reader(config: Any) -> bool:
+def _is_reader(config: Any) -> bool:
     return any("QuestionAnswering" in kind for kind in config.architectures or ())
 
 

@@ -1,10 +1,11 @@
-"""A transformer's loss on one input, from labels that are on tokens."""
+"""A transformer's loss on one input, from labels and a teacher's scores that are on tokens."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from qanet_reader.decoding.piece_scores import NEVER
+from qanet_reader.protocols import WindowScores
 from qanet_reader.text.pieces import Pieces
 from qanet_reader.text.windows import NO_ANSWER, UNLABELLED, Window
 
@@ -40,3 +41,16 @@ def label_loss(logits: Tensor, pieces: Pieces, window: Window) -> Tensor:
     offset[pieces.null] = window.no_answer_offset
     log_probabilities = (passage_logits(logits, pieces) + offset).log_softmax(0)
     return -log_probabilities[edges[first, 0], 0] - log_probabilities[edges[last, 1], 1]
+
+
+def distillation_loss(
+    logits: Tensor, pieces: Pieces, teacher: WindowScores, temperature: float
+) -> Tensor:
+    """The divergence from the teacher's distributions of the start and the end."""
+    edges = torch.as_tensor(edge_pieces(pieces, teacher.window), device=logits.device)
+    theirs = torch.as_tensor(np.stack([teacher.start, teacher.end], axis=1)[: len(edges)]).to(
+        edges.device
+    )
+    theirs = (theirs.float().masked_fill(edges < 0, NEVER) / temperature).log_softmax(0)
+    ours = (passage_logits(logits, pieces) / temperature).log_softmax(0).gather(0, edges.clamp(0))
+    return temperature**2 * (theirs.exp() * (theirs - ours)).sum()

@@ -1,6 +1,7 @@
 """Runs a transformer in torch, on inputs of many lengths."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
@@ -42,15 +43,22 @@ def _passes(lengths: list[int], device: torch.device) -> Iterator[list[int]]:
 class TorchTransformer:
     """The pipeline's `Transformer`."""
 
-    def __init__(self, network: Extractive, with_states: bool = False) -> None:
-        self._network = network
+    def __init__(
+        self,
+        network: Extractive,
+        with_states: bool = False,
+        autocast: Callable[[], AbstractContextManager] = nullcontext,
+    ) -> None:
+        self._network, self._autocast = network, autocast
         self._wanted = ("logits", "relevance", "states") if with_states else ("logits", "relevance")
 
     @torch.no_grad()
     def score(self, inputs: Sequence[Pieces]) -> list[PieceScores]:
         scores = []
         for start in range(0, len(inputs), 256):  # The states of more would fill the memory.
-            for output in outputs_of(self._network, inputs[start : start + 256]):
+            with self._autocast():
+                outputs = outputs_of(self._network, inputs[start : start + 256])
+            for output in outputs:
                 arrays = {
                     k: t.float().cpu().numpy() for k, t in output.items() if k in self._wanted
                 }

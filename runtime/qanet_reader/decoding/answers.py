@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qanet_reader.decoding.edges import Edges
-from qanet_reader.decoding.predictions import Candidate, Prediction
+from qanet_reader.decoding.predictions import Candidate, Lead, Prediction
 from qanet_reader.decoding.spans import ranked_spans
 from qanet_reader.decoding.weighing import log_weights
 from qanet_reader.protocols import WindowScores
@@ -25,9 +25,11 @@ class Findings(NamedTuple):
     no_answer_probability: float
     log_scores: dict[Place, float]  # Best first.
     window: Window | None = None  # The one that gave the best span.
+    leads: tuple[Lead, ...] = ()
 
 
 NOTHING = Findings(1.0, {})
+_MOST_LEADS = 16
 
 
 def findings_of(scored: Sequence[WindowScores], words: Sequence[str], max_length: int) -> Findings:
@@ -38,7 +40,16 @@ def findings_of(scored: Sequence[WindowScores], words: Sequence[str], max_length
     # In float64, confident windows still differ from each other and from 0 and 1.
     no_answer = min(scores.no_answer for scores in scored)
     log_no, log_yes = (-np.logaddexp(0, [-no_answer, no_answer])).tolist()
-    return best_spans(scored, log_yes + log_weights(scored, words), math.exp(log_no), max_length)
+    weights = log_weights(scored, words)
+    most = len(scored[0].window.example.priors) or _MOST_LEADS
+    best = np.argsort(-weights, kind="stable")[:most].tolist()
+    leads = tuple(lead_of(scored[at].window, weights[at], {}) for at in best)
+    return best_spans(scored, log_yes + weights, math.exp(log_no), max_length)._replace(leads=leads)
+
+
+def lead_of(window: Window, log_weight: float, features: dict[str, float]) -> Lead:
+    start, end = window.passage.offsets[[0, -1], [0, 1]].tolist()
+    return Lead(window.context_index, start, end, float(log_weight), features)
 
 
 def best_spans(
@@ -89,8 +100,13 @@ def _first(ranked: Iterable[tuple[Place, float]], top_k: int, distinct: bool) ->
     return kept
 
 
-def decide(example: Example, findings: Findings, threshold: float) -> Prediction:
-    """Answer with the best span unless `no_answer_probability` is above the threshold."""
+def decide(
+    example: Example, findings: Findings, threshold: float, min_score: float = 0
+) -> Prediction:
+    """Answer with the best span, unless it or an answer at all is too unlikely.
+
+    A threshold of 1 never declines.
+    """
     candidates = tuple(
         Candidate(example.contexts[index][start:end], start, end, math.exp(log_score), index)
         for (index, start, end), log_score in findings.log_scores.items()
@@ -105,7 +121,12 @@ def decide(example: Example, findings: Findings, threshold: float) -> Prediction
         candidates,
         None,
         question_truncated=bool(findings.window and findings.window.question_truncated),
+        leads=findings.leads,
     )
-    if not candidates or probability > threshold:
+    if (
+        not candidates
+        or probability > threshold
+        or (threshold < 1 and candidates[0].score < min_score)
+    ):
         return declined
     return replace(declined, **vars(candidates[0]))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from qanet_reader.errors import InputError
+from qanet_reader.text.pieces import PieceCutter
 from qanet_reader.text.tokens import Rules
 from qanet_reader.text.windower import Windower
 
-FORMAT = 2
+FORMAT = 3
 SETTINGS, VOCABULARY, ENGLISH = "qanet.settings", "qanet.vocabulary.", "qanet.english"
+PIECES, READER = "qanet.pieces", "qanet.reader"
 
 
 class Graph:
@@ -68,8 +71,11 @@ class ModelFile(Graph):
             yield
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, zlib.error) as error:
             raise InputError(f"{self.name}: its settings are damaged ({error!r}).") from None
+
+    def cutter(self) -> PieceCutter:
+        return PieceCutter.of(self.metadata[PIECES], **self.settings["pieces"])
 
     def windower(self) -> Windower:
         return Windower(

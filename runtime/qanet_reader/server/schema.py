@@ -21,6 +21,7 @@ _REQUEST = _ID | {
     "question": _field("string", "In English."),
     "context": _field("string", "The text to read. Without any, the documents are searched."),
     "contexts": _field("array", "Several texts, in place of context.", **_TEXTS),
+    "heading": _field("string", "What the text stands under, for the verifier to see."),
     "top_k": _field("integer", "How many candidates.", minimum=1, maximum=MAX_TOP_K, default=1),
     "always_answer": _field("boolean", "Never decline."),
     "distinct": _field("boolean", "The candidates do not overlap.", default=False),

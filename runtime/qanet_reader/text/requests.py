@@ -38,6 +38,7 @@ def parse_request(value: Any) -> Example:
 
     if not 1 <= (top_k := record.optional("top_k", int, default=1)) <= MAX_TOP_K:
         raise InputError(f'"top_k" must be at least 1 and at most {MAX_TOP_K:,}, not {top_k}.')
+    heading = record.optional("heading", str)
     return Example(
         None,
         question,
@@ -46,4 +47,5 @@ def parse_request(value: Any) -> Example:
         always_answer=record.optional("always_answer", bool),
         attention=record.optional("attention", bool, default=False),
         distinct=record.optional("distinct", bool, default=False),
+        headings=(heading,) * len(contexts) if heading else (),
     )

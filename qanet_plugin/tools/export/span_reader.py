@@ -1,6 +1,6 @@
-"""Exports a reader as one ONNX file. docs/export.md has the format."""
+"""The graph of a QANet or a BiDAF."""
 
-import json
+import tempfile
 import warnings
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,13 +10,13 @@ import torch
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.archives.loading import opened_archive
-from qanet_plugin.archives.locating import english_words
-from qanet_plugin.data import tokens
 from qanet_plugin.data.indexers import CasedWordIndexer, FirstCharactersIndexer
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError, import_extra
 from qanet_plugin.models.span_reader import SpanReader
+from qanet_plugin.models.transformer.graphs import quantize
+from qanet_plugin.models.window_model import WindowModel
+from qanet_plugin.modules.encoders.acceleration.fusing import fused_attention
 from qanet_plugin.modules.verifier.transformer import TransformerVerifier
 from qanet_plugin.predictors.onnx import (
     FINGERPRINT,
@@ -24,13 +24,9 @@ from qanet_plugin.predictors.onnx import (
     fingerprint,
     named_inputs,
 )
-from qanet_plugin.predictors.span_reader import SpanReaderPredictor
-from qanet_plugin.storage.locations import PathOrStr
 from qanet_plugin.tensors import WindowTensors
-from qanet_plugin.tools.fusing import fused_attention
 from qanet_plugin.tools.packing import packed_vectors
 from qanet_reader.exported import model_file
-from qanet_reader.files.writing import atomic_write
 from qanet_reader.text.examples import Example
 
 _OUTPUTS = {
@@ -64,11 +60,15 @@ class _Graph(nn.Module):
         return *evidence.reading[:3], evidence.states.attention()
 
 
-def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool = False) -> None:
-    """Write a graph that takes any batch size and any lengths."""
-    with opened_archive(archive) as contents:
-        loaded, stored = SpanReaderPredictor.load(contents.folder), contents.weights()
-    model, reader = loaded.model, loaded.reader
+def graph_of(
+    model: WindowModel,
+    reader: SquadV2Reader,
+    stored: dict[str, Tensor],
+    *,
+    int8: bool,
+    portable: bool,
+) -> tuple[Any, dict[str, Any], dict[str, str]]:
+    """One that takes any batch size and any lengths, with its settings and its other metadata."""
     onnx = import_extra("onnx")
     if not isinstance(model, SpanReader) or isinstance(model.verifier, TransformerVerifier):
         raise InputError("Only a span_reader without a transformer verifier can be exported.")
@@ -79,17 +79,17 @@ def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool
             "Only a reader whose indexers work word by word, and that has no fields of its own, "
             "can be exported."
         )
-    kinds = set(map(type, reader.token_indexers.values()))
-    if reader.windower.tokenizer_settings or kinds - {CasedWordIndexer, FirstCharactersIndexer}:
+    if set(map(type, reader.token_indexers.values())) - {CasedWordIndexer, FirstCharactersIndexer}:
         raise InputError(
-            "This model cannot be exported: qanet_reader knows no other tokenizer than squad_v2, "
-            "and no other indexers than cased_word and first_characters."
+            "This model cannot be exported: qanet_reader knows no other indexers than cased_word "
+            "and first_characters."
         )
     inputs = named_inputs(tensors)
     axes = {
         name: _AXES.get(name, ("words", f"{name} width")[: t.dim()]) for name, t in inputs.items()
     }
-    with atomic_write(path) as partial, warnings.catch_warnings(), torch.no_grad():
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
+        partial = Path(folder, "graph.onnx")
         warnings.simplefilter("ignore")
         with nullcontext() if portable else fused_attention(model):
             # The tracing exporter, because torch.export fixes the length of an LSTM's input.
@@ -106,30 +106,17 @@ def export(archive: PathOrStr, path: Path, *, int8: bool = False, portable: bool
         graph = onnx.load(partial, format="protobuf")
         for name, (codes, basis) in packed_vectors(model, stored).items():
             _use_codes(graph, f"model.{name}", codes, basis)
-        metadata = {FINGERPRINT: fingerprint(model), **_metadata(model, reader, list(inputs))}
-        _save(graph, metadata, partial)
+        onnx.helper.set_model_props(graph, {FINGERPRINT: fingerprint(model)})
+        onnx.save(graph, partial)
         _check(partial, model, reader)
         if int8:
-            quantize = import_extra("onnxruntime.quantization").quantize_dynamic
             matrices = {
                 w.name for w in graph.graph.initializer if sum(n >= 16 for n in w.dims) == 2
             }
             nodes = [node.name for node in graph.graph.node if matrices.intersection(node.input)]
-            quantize(
-                graph,
-                partial,
-                ["MatMul"],
-                per_channel=True,
-                reduce_range=True,
-                nodes_to_quantize=nodes,
-            )
-            _save(onnx.load(partial, format="protobuf"), metadata, partial)
-
-
-def _save(graph: Any, metadata: dict[str, str], path: Path) -> None:
-    onnx = import_extra("onnx")
-    onnx.helper.set_model_props(graph, metadata)
-    onnx.save(graph, path, format="protobuf")
+            quantize(partial, ["MatMul"], nodes)
+            graph = onnx.load(partial)
+    return graph, *_vocabularies(model, reader, list(inputs))
 
 
 def _use_codes(model: Any, name: str, codes: Tensor, basis: Tensor) -> None:
@@ -149,8 +136,9 @@ def _use_codes(model: Any, name: str, codes: Tensor, basis: Tensor) -> None:
         graph.node.insert(at + 2, make("MatMul", [floats, f"{name}.basis"], [vectors]))
 
 
-def _metadata(model: SpanReader, reader: SquadV2Reader, names: list[str]) -> dict[str, str]:
-    """All that `qanet_reader` needs besides the graph."""
+def _vocabularies(
+    model: SpanReader, reader: SquadV2Reader, names: list[str]
+) -> tuple[dict[str, Any], dict[str, str]]:
     windower, metadata = reader.windower, {}
     inputs: dict[str, dict[str, Any]] = {}
     for name in (name for name in names if "/" in name):
@@ -160,21 +148,7 @@ def _metadata(model: SpanReader, reader: SquadV2Reader, names: list[str]) -> dic
             inputs[name] = {"type": "first_characters", "max_length": indexer.max_length}
         entries = model.vocab.get_index_to_token_vocabulary(indexer.namespace)
         metadata[model_file.VOCABULARY + name] = "\n".join(entries[i] for i in range(len(entries)))
-    settings = {
-        "format": model_file.FORMAT,
-        "threshold": model.threshold,
-        "always_answer": model.decision.always_answer,
-        "calibration": model.calibration,
-        "max_answer_length": model.max_answer_length,
-        "text_version": windower.text_version,
-        "window_size": windower.size,
-        "window_overlap": windower.overlap,
-        "max_question_length": windower.max_question_length,
-        "inputs": inputs,
-        "tokenizer": tokens.rules(),
-    }
-    metadata[model_file.SETTINGS] = json.dumps(settings)
-    return metadata | {model_file.ENGLISH: "\n".join(sorted(english_words()))}
+    return {"inputs": inputs}, metadata
 
 
 def _check(path: Path, model: SpanReader, reader: SquadV2Reader) -> None:

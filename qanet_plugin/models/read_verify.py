@@ -1,0 +1,160 @@
+"""The `read_verify` model: a frozen reader, and a transformer that reads its best sentences."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Optional
+
+import numpy as np
+import torch
+from allennlp.common import Lazy
+from allennlp.data import Vocabulary
+from allennlp.models import Model
+from overrides import overrides
+from torch import Tensor
+from torch.nn import functional
+
+from qanet_plugin.archives.loading import load_model
+from qanet_plugin.data.batches import QuestionBatch
+from qanet_plugin.errors import InputError, plugin_errors
+from qanet_plugin.models.member import Member, ModelOfMembers
+from qanet_plugin.models.pretrained_reader import PretrainedReader
+from qanet_plugin.models.transformer.loss import distillation_loss, label_loss
+from qanet_plugin.models.transformer.running import TorchTransformer, outputs_of
+from qanet_plugin.models.transformer.verifier import ExcerptVerifier
+from qanet_plugin.models.window_model import Cut, TorchReader
+from qanet_reader.decoding.excerpts import as_window, excerpt_tokens
+from qanet_reader.decoding.verification import Verification, VerifierSettings
+from qanet_reader.pipeline import Pipeline
+from qanet_reader.protocols import WindowReader, WindowScores
+from qanet_reader.text.pieces import Pieces
+from qanet_reader.text.windows import UNLABELLED
+
+_DECISION = {"reader": 0.25, "verifier": 0.75}
+_RANKING = {"relevance": 0.5, "words": 0.5, "no_answer": -0.3}
+_TEMPERATURE = 2.0
+_TRUSTED = math.log(0.01)  # The teacher counts only where it finds the label this likely.
+_RANKED_ONE_IN = 6  # Of the excerpts, for keeping the relevance. Each costs another forward pass.
+
+
+@Model.register("read_verify")
+class ReadVerify(ModelOfMembers):
+    """docs/verifier.md describes the settings."""
+
+    refits_calibration = True
+    has_evaluation_loss = False
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        *,
+        reader: Lazy[Member],
+        verifier: ExcerptVerifier,
+        excerpt_tokens: int = 72,
+        reader_share: float = 0.25,
+        decision: Optional[dict[str, float]] = None,
+        ranking: Optional[dict[str, float]] = None,
+        teacher: Optional[str] = None,
+        excerpt_noise: float = 1.0,
+        relevance_weight: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        member = reader.construct(serialization_dir=kwargs["serialization_dir"], name="reader")
+        kwargs.setdefault("max_answer_length", member.model.max_answer_length)
+        super().__init__(vocab, **kwargs)
+        self.reader, self.verifier = member, verifier
+        with plugin_errors():
+            self.settings = VerifierSettings(
+                excerpt_tokens, reader_share, decision or _DECISION, ranking or _RANKING
+            )
+        self._teacher_name, self._excerpt_noise = teacher, excerpt_noise
+        self._relevance_weight = relevance_weight if verifier.network.span_head else 0.0
+        self._first_network: list[Any] = []  # In a list, so that it is not among the weights.
+        if verifier.is_pretrained:  # Otherwise an archive is being loaded.
+            self.keep_relevance()
+
+    def keep_relevance(self) -> None:
+        """Training will keep the relevance as the verifier gives it now."""
+        if self._relevance_weight:
+            self._first_network = [
+                copy.deepcopy(self.verifier.network).requires_grad_(False).eval()
+            ]
+
+    @overrides
+    def pipeline(self, cut: Cut, reader: Optional[WindowReader] = None) -> Pipeline:
+        transformer = TorchTransformer(self.verifier.network, autocast=self.autocast)
+        verification = Verification(
+            transformer, self.verifier.cutter, self.settings, self.calibration
+        )
+        return Pipeline(
+            lambda examples: self.reader.indexed(cut(examples)),
+            TorchReader(self.reader.model),
+            self.decision,
+            verification,
+        )
+
+    @overrides
+    def training_loss(self, batch: QuestionBatch) -> Tensor:
+        if batch.teacher_scores:
+            raise InputError("read_verify: it takes model.teacher, and no data_loader.teacher.")
+        excerpts = self._excerpts(self.reader.indexed(batch))
+        inputs = list(self.verifier.cutter.cut(excerpts.windows, excerpts.corpus.words))
+        with self.autocast():
+            outputs = outputs_of(self.verifier.network, inputs)
+        trusted, losses = self._trusted_teacher_scores(excerpts), []
+        for pieces, output in zip(inputs, outputs, strict=True):
+            loss = label_loss(output["logits"], pieces, excerpts.windows[pieces.row])
+            if teacher := trusted.get(pieces.row):
+                loss = (
+                    loss + distillation_loss(output["logits"], pieces, teacher, _TEMPERATURE)
+                ) / 2
+            losses.append(loss)
+        return (torch.stack(losses).sum() + self._relevance_loss(inputs, outputs)) / 2
+
+    def _excerpts(self, batch: QuestionBatch) -> QuestionBatch:
+        """The reader has seen most training questions, so noise makes its choice fallible again."""
+
+        def gumbel(count: int) -> np.ndarray:
+            return -self._excerpt_noise * torch.empty(count).exponential_().log().numpy()
+
+        budget, longest = self.settings.excerpt_tokens, self.max_answer_length
+        windows = [
+            as_window(scores.window, excerpt_tokens(scores, budget, longest, gumbel))
+            for scores in TorchReader(self.reader.model).score(batch)
+        ]
+        return replace(batch, windows=windows, given_inputs=None, given_labels=None)
+
+    def _trusted_teacher_scores(self, excerpts: QuestionBatch) -> dict[int, WindowScores]:
+        """A teacher that was trained on SQuAD is often wrong about other text."""
+        results = self._teacher[0].read_windows(excerpts) if self._teacher_name else []
+        return {
+            row: scores
+            for row, (scores, *_) in enumerate(results)
+            if (label := scores.window.label) != UNLABELLED
+            and scores.start[label[0]] + scores.end[label[1]] > _TRUSTED
+        }
+
+    @cached_property
+    def _teacher(self) -> list[PretrainedReader]:
+        """In a list, so that it is not among the weights."""
+        teacher = load_model(self._teacher_name or "").model
+        if not isinstance(teacher, PretrainedReader):
+            raise InputError(f"{self._teacher_name}: the teacher must be a Hugging Face reader.")
+        teacher.int8 = self.device.type == "cpu"
+        return [teacher.to(self.device).eval()]
+
+    def _relevance_loss(
+        self, inputs: Sequence[Pieces], outputs: list[dict[str, Tensor]]
+    ) -> Tensor | int:
+        if not self._first_network:
+            return 0
+        rows = torch.randperm(len(inputs))[::_RANKED_ONE_IN].tolist()
+        with torch.no_grad():
+            first = outputs_of(
+                self._first_network[0].to(self.device), [inputs[row] for row in rows]
+            )
+        wanted = torch.stack([output["relevance"] for output in first])
+        given = torch.stack([outputs[row]["relevance"] for row in rows]).float()
+        return self._relevance_weight * functional.huber_loss(given, wanted, reduction="sum")
