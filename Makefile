@@ -43,6 +43,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.run
+	$(BIN)/python -m benchmarks.runtime
 
 # It runs in the environment that is active, which has a CUDA build of torch. See docs/gpu.md.
 gpu-check:

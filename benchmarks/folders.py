@@ -1,78 +1,48 @@
-"""How well questions are answered from a folder, and the fit of the ranking's weights.
+"""How a folder declines, and the fit of the weights that rank its passages.
 
-python -m benchmarks.folders measure '$MORE_DIR/dev/nq-qed.json'
-python -m benchmarks.folders fit '$MORE_DIR/train/nq-qed.json'
+python -m benchmarks.folders declining '$SQUAD_DIR/dev-v2.0.json'
+python -m benchmarks.folders fit questions.jsonl --folders documents/
 """
 
 import argparse
 import json
 import os
 import random
+import re
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.data.formats.text import read_text
-from qanet_plugin.metrics.answer_scores import exact_and_f1
 from qanet_reader import Folder, Reader
-from qanet_reader.documents.search import Fit, search
+from qanet_reader.decoding.verification import RANKING_FEATURES
+from qanet_reader.documents.search import Fit, Hit, search
 from qanet_reader.reader import DEFAULT_MODEL
 from qanet_reader.text.examples import Example
 
-SIZES = (10, 100, 1000)
+
+def declining(reader: Reader, examples: list[Example], folder: Path) -> dict[str, float]:
+    """Of 100 questions of each kind, given their passage, and given a folder of all passages."""
+    folder.mkdir()
+    for number, text in enumerate(dict.fromkeys(example.contexts[0] for example in examples)):
+        (folder / f"{number}.txt").write_text(text)
+    documents, figures = Folder(reader, folder), {}
+    for kind, has_answer in (("unanswerable", False), ("answerable", True)):
+        fitting = [example for example in examples if bool(example.answers) == has_answer]
+        asked = random.Random(0).sample(fitting, min(100, len(fitting)))
+        alone = reader.answer_batch((example.question, example.contexts) for example in asked)
+        figures[f"{kind}, declined alone, %"] = 100 * mean(not p.answer for p in alone)
+        answers = (documents.answer(example.question)["answer"] for example in asked)
+        figures[f"{kind}, declined in the folder, %"] = 100 * mean(not answer for answer in answers)
+    return figures
 
 
-@contextmanager
-def folder_of(
-    reader: Reader, passages: Iterable[str], titles: dict[str, str] | None = None
-) -> Iterator[Folder]:
-    """A file is named by its number, after its passage's title if there is one."""
-    with tempfile.TemporaryDirectory() as name:
-        os.environ["QANET_CACHE"] = str(Path(name, "cache"))
-        (documents := Path(name, "documents")).mkdir()
-        for number, text in enumerate(passages):
-            title = titles[text].replace("/", " ")[:100] + " " if titles else ""
-            (documents / f"{title}{number}.txt").write_text(text)
-        yield Folder(reader, documents)
-
-
-def _f1(answers: Iterable[str], examples: list[Example]) -> float:
-    pairs = zip(answers, examples, strict=True)
-    return 100 * mean(exact_and_f1(answer, example.gold_texts)[1] for answer, example in pairs)
-
-
-def measure(reader: Reader, everything: list[Example], titles: dict[str, str]) -> dict[str, float]:
-    passages = list(dict.fromkeys(example.contexts[0] for example in everything))
-    asked = [example for example in everything if example.answers]
-    given = reader.answer_batch((e.question, e.contexts) for e in asked)
-    with folder_of(reader, passages, titles) as folder:
-        results = [folder.answer(example.question) for example in asked]
-    best = [result["candidates"][0]["answer"] if result["candidates"] else "" for result in results]
-    figures = {
-        "always answering, F1 given the passage": _f1((p.best_candidate for p in given), asked),
-        "always answering, F1 from the folder": _f1(best, asked),
-        "default decision, F1 given the passage": _f1((p.answer for p in given), asked),
-        "default decision, F1 from the folder": _f1(
-            (result["answer"] for result in results), asked
-        ),
-        "declined with the passage in the folder, %": 100 * mean(not f["answer"] for f in results),
-    }
-    random.Random(0).shuffle(passages)
-    left_out = [e for e in asked if e.contexts[0] in passages[max(SIZES) :]]
-    for size in SIZES:
-        with folder_of(reader, passages[:size], titles) as folder:
-            declined = mean(not folder.answer(e.question)["answer"] for e in left_out)
-        figures[f"declined without it, {size} passages, %"] = 100 * declined
-    return figures | {"questions": len(asked), "passages": len(passages), "left out": len(left_out)}
-
-
-def _softmax_regression(groups: list[tuple[list[list[float]], list[float]]]) -> list[float]:
+def _softmax_regression(groups: list[tuple[Any, list[float]]]) -> list[float]:
     """Each group has its choices' features, and which are right. A first choice, none, is added."""
     features = pad_sequence([torch.tensor([[0.0] * len(f[0]), *f]) for f, _ in groups], True)
     right = pad_sequence([torch.tensor([not any(r), *r]).float() for _, r in groups], True)
@@ -92,33 +62,54 @@ def _softmax_regression(groups: list[tuple[list[list[float]], list[float]]]) -> 
     return [round(weight, 2) for weight in weights.tolist()]
 
 
-def fit(reader: Reader, everything: list[Example]) -> dict[str, float]:
-    """The weights of the search's features, on folders of several sizes."""
-    chooser, answerable, groups = random.Random(0), [e for e in everything if e.answers], []
-    for size in (*[12] * 12, *[100] * 3, 1000, 3000):
-        asked = chooser.sample(answerable, min(size, len(answerable)))
-        with folder_of(reader, dict.fromkeys(example.contexts[0] for example in asked)) as folder:
-            folder.refresh()
-            for example in asked[:500]:
-                hits = search(folder.index, example.question)
-                if any(gold := [float(hit.passage.text in example.contexts[0]) for hit in hits]):
-                    groups.append(([[*hit.fit, 1] for hit in hits], gold))
-    return dict(zip(Fit._fields, _softmax_regression(groups), strict=False))
+def _holds(hit: Hit, question: dict[str, Any]) -> bool:
+    """Four in five of the evidence's words, since a table may be laid out anew."""
+    wanted, there = (
+        Counter(re.findall(r"[^\W_]+", t.lower())) for t in (question["evidence"], hit.passage.text)
+    )
+    return (
+        hit.passage.name.endswith(question["file"])
+        and (wanted & there).total() >= 0.8 * wanted.total()
+    )
+
+
+def fit(reader: Reader, questions: list[dict[str, Any]], root: Path) -> dict[str, dict[str, float]]:
+    """`search.WEIGHTS`, and then with those in place the model's `ranking`."""
+    folders = {name: Folder(reader, root / name) for name in {q["folder"] for q in questions}}
+    searched, verified = [], []
+    for question in (question for question in questions if question["answers"]):
+        folder = folders[question["folder"]]
+        hits, prediction = folder.read(question["question"])
+        if any(
+            gold := [float(_holds(hits[lead.context_index], question)) for lead in prediction.leads]
+        ):
+            rows = [[*map(lead.features.get, RANKING_FEATURES), 1] for lead in prediction.leads]
+            verified.append((rows, gold))
+        hits = search(folder.index, question["question"], 30)
+        if any(gold := [float(_holds(hit, question)) for hit in hits]):
+            searched.append(([[*hit.fit, 1] for hit in hits], gold))
+    return {
+        "search": dict(zip(Fit._fields, _softmax_regression(searched), strict=False)),
+        "ranking": dict(zip(RANKING_FEATURES, _softmax_regression(verified), strict=False)),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=("measure", "fit"))
-    parser.add_argument("data", help="labelled questions, whose passages become the files")
+    parser.add_argument("job", choices=("declining", "fit"))
+    parser.add_argument("data", help="to fit: lines with folder, question, answers, file, evidence")
+    parser.add_argument("--folders", type=Path, default=Path(), help="where those folders are")
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--titles", action="store_true", help="name the files by their articles")
     args = parser.parse_args()
-    if args.titles and args.job == "fit":
-        parser.error("--titles is for measure")
-    reader, examples = Reader.load(args.model), read_examples(args.data)
-    articles = json.loads(read_text(args.data))["data"] if args.titles else []
-    titles = {p["context"]: article["title"] for article in articles for p in article["paragraphs"]}
-    figures = fit(reader, examples) if args.job == "fit" else measure(reader, examples, titles)
+    reader, figures = Reader.load(args.model), dict[str, Any]()
+    with tempfile.TemporaryDirectory() as name:
+        os.environ["QANET_CACHE"] = str(Path(name, "cache"))
+        if args.job == "fit":
+            figures |= fit(
+                reader, [*map(json.loads, Path(args.data).read_text().splitlines())], args.folders
+            )
+        else:
+            figures |= declining(reader, read_examples(args.data), Path(name, "documents"))
     print(json.dumps(figures, indent=1))
 
 

@@ -1,9 +1,5 @@
-"""`qanet_reader` beside the plugin, in one run: size, launch, memory, speed and a folder's growth.
+"""The runtime beside its peers, in one run: size, launch, speed, and a folder's growth."""
 
-python -m benchmarks.runtime prose/*.txt.gz
-"""
-
-import argparse
 import json
 import os
 import random
@@ -18,11 +14,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import qanet_plugin
 import qanet_reader
-from benchmarks.measure import ROOT, seconds
+from benchmarks.measure import ROOT
 from qanet_plugin.data.formats.squad import read_examples
-from qanet_plugin.data.formats.text import read_text
+from qanet_plugin.tools.export.models import export
+from qanet_reader.exported.loading import SHIPPED
 
 # A small parent, because a child's peak memory starts at its parent's.
 _LAUNCH = """import resource, subprocess, sys, time
@@ -31,6 +27,7 @@ subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6)
 """
 _WORDS_PER_FILE = 2000
+_PEER = "deepset/tinyroberta-squad2"
 
 
 def _launch(*command: object) -> tuple[float, float]:
@@ -62,35 +59,51 @@ def install(folder: Path) -> tuple[Path, float]:
 
 
 def launching(qanet: Path) -> dict[str, object]:
-    ours = (qanet, "answer", "When was Uranus discovered?", ROOT / "fixtures/uranus.txt")
-    theirs = (sys.executable, "-c", "import allennlp.commands")
-    jobs = {"qanet answer, s": ours, "import allennlp.commands, s": theirs}
-    times = _alternating({k: lambda c=c: _launch(*c)[0] for k, c in jobs.items()}, 5)  # type: ignore[misc]
-    return {**times, "qanet answer, MB": round(_launch(*ours)[1])}
+    asking = (qanet, "answer", "When was Uranus discovered?", ROOT / "fixtures/uranus.txt")
+    commands = {name: (*asking, "--model", name) for name in SHIPPED}
+    jobs = {f"{name}, s": lambda c=command: _launch(*c)[0] for name, command in commands.items()}
+    memory = {f"{name}, MB": round(_launch(*command)[1]) for name, command in commands.items()}
+    return {**_alternating(jobs, 5), **memory}  # type: ignore[arg-type]
 
 
-def answering() -> dict[str, object]:
-    pairs = [(e.question, e.contexts) for e in read_examples("$SQUAD_DIR/dev-v2.0.json")]
-    readers = {
-        "qanet_reader": qanet_reader.Reader.load(),
-        "plugin": qanet_plugin.Reader.load(),
-        "plugin, qanet-small": qanet_plugin.Reader.load("qanet-small"),
+def answering(folder: Path) -> dict[str, object]:
+    """Questions a processor-second. The peer is exported as our verifier is: fused, and in int8."""
+    export(_PEER, folder / "peer.onnx")
+    models = {name: name for name in SHIPPED} | {_PEER: str(folder / "peer.onnx")}
+    readers = {name: qanet_reader.Reader.load(model, threads=1) for name, model in models.items()}
+    examples = read_examples("$SQUAD_DIR/dev-v2.0.json")
+    passages = list(dict.fromkeys(example.contexts[0] for example in examples))
+    whole = set(passages[::60])  # With all their questions, as in the file.
+    samples = {
+        "SQuAD dev": [(e.question, e.contexts[0]) for e in examples if e.contexts[0] in whole]
     }
-    ours, theirs = (readers[name].answer_batch(pairs) for name in list(readers)[:2])
-    same = sum((a.start, a.end) == (b.start, b.end) for a, b in zip(ours, theirs, strict=True))
-    some = [pair for first in range(0, len(pairs), 512) for pair in pairs[first : first + 96]]
-    jobs = {
-        f"{name}, questions/s": lambda r=reader: len(some) / seconds(partial(r.answer_batch, some))
+    samples["500 words"] = [
+        (
+            e.question,
+            " ".join(" ".join(passages[passages.index(e.contexts[0]) :][:12]).split()[:500]),
+        )
+        for e in examples[:-200:250]
+    ]
+
+    def rate(reader: qanet_reader.Reader, pairs: list[tuple[str, str]]) -> float:
+        start = time.process_time()
+        reader.answer_batch(pairs)
+        return len(pairs) / (time.process_time() - start)
+
+    jobs: dict[str, Callable[[], float]] = {
+        f"{sample}, {name}": partial(rate, reader, pairs)
+        for sample, pairs in samples.items()
         for name, reader in readers.items()
     }
-    return {"same answers, %": 100 * same / len(pairs), **_alternating(jobs, 3)}  # type: ignore[arg-type]
+    return dict(_alternating(jobs, 3))
 
 
-def growing(qanet: Path, folder: Path, prose: list[str]) -> dict[str, object]:
-    """Paragraphs are drawn at random, so they recur if there is less prose than a folder holds."""
+def growing(qanet: Path, folder: Path) -> dict[str, object]:
+    """Paragraphs are drawn at random, so they recur in the larger folder."""
     chooser, figures, jobs = random.Random(0), dict[str, object](), {}
-    paragraphs = [line for name in prose for line in read_text(name).splitlines()]
-    questions = [e.question for e in read_examples("$SQUAD_DIR/dev-v2.0.json")[::150]]
+    examples = read_examples("$SQUAD_DIR/train-v2.0.json")
+    paragraphs = sorted({e.contexts[0] for e in examples})
+    questions = [e.question for e in examples[::13_000]]
     reader = qanet_reader.Reader.load()
     for words in (10**6, 10**7):
         (documents := folder / str(words)).mkdir()
@@ -107,31 +120,28 @@ def growing(qanet: Path, folder: Path, prose: list[str]) -> dict[str, object]:
             round(memory),
         ]
         figures[f"{words:,} words: a question, MB"] = round(_launch(*command)[1])
-        jobs[f"{words:,} words: qanet answer, s"] = lambda c=command: _launch(*c)[0]
-        jobs[f"{words:,} words: Folder.answer, s"] = partial(
+        jobs[f"{words:,} words: Folder.answer, processor-seconds"] = partial(
             _per_question, qanet_reader.Folder(reader, documents), questions
         )
     return figures | _alternating(jobs, 3)  # type: ignore[arg-type]
 
 
 def _per_question(folder: qanet_reader.Folder, questions: list[str]) -> float:
-    start = time.perf_counter()
+    spent = []
     for question in questions:
+        start = time.process_time()
         folder.answer(question)
-    return (time.perf_counter() - start) / len(questions)
+        spent.append(time.process_time() - start)
+    return median(spent)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prose", nargs="*", help="text with a paragraph a line, to fill folders")
-    prose = parser.parse_args().prose
     with tempfile.TemporaryDirectory() as name:
         qanet, size = install(Path(name))
         print(json.dumps({"installed, MiB": round(size), **launching(qanet)}), flush=True)
-        print(json.dumps(answering()), flush=True)
+        print(json.dumps(answering(Path(name))), flush=True)
         os.environ["QANET_CACHE"] = str(Path(name, "cache"))
-        if prose:
-            print(json.dumps(growing(qanet, Path(name), prose)))
+        print(json.dumps(growing(qanet, Path(name))))
 
 
 if __name__ == "__main__":

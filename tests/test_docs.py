@@ -65,6 +65,7 @@ def test_config_examples_train(source, tmp_path, allennlp):
     assert "uranus.txt:" in allennlp("answer", *arguments, "--always-answer")
 
 
+@pytest.mark.slow
 def test_the_page_on_your_own_component_leads_from_an_empty_folder_to_answers(tmp_path):
     page = (ROOT / "docs/extending.md").read_text()
     for name, content in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.DOTALL | re.M):

@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
 import torch
 
 from benchmarks import gpu
 
 
+@pytest.mark.slow
 def test_the_summary_has_a_row_for_each_contender(tmp_path, monkeypatch):
     short = {"data_loader.batches_per_epoch": 1, "data_loader.batch_size": 2}
     contenders = {

@@ -14,8 +14,11 @@ from tests.support import URANUS, flat, read_lines, write_lines
 QUESTIONS = ["When was Uranus discovered?", "When was Pluto discovered?", "who discovered uranus"]
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("qanet-distilled", 2e-3)])
+@pytest.mark.parametrize(
+    ("name", "tolerance"), [("qanet-distilled", 2e-3), ("qanet-verified", 0.06)]
+)
 def test_all_give_the_same(name, tolerance, tmp_path, allennlp):
+    """The runtime's verifier rounds its activations to 8 bits, and the plugin's does not."""
     data = write_lines(tmp_path / "data", [flat(n, q, URANUS) for n, q in enumerate(QUESTIONS)])
     (folder := tmp_path / "folder").mkdir()
     (folder / "1.txt").write_text(URANUS)

@@ -33,6 +33,7 @@ def test_a_fifo_is_written_to(tmp_path):
     assert (received.result(), (tmp_path / "fifo").is_fifo()) == ("new", True)
 
 
+@pytest.mark.slow
 def test_standard_output_goes_on_where_it_is_even_in_a_file(tmp_path):
     code = "from tests.test_storage import write; print(1); write('/dev/stdout', '2'); print(3)"
     with (tmp_path / "out").open("w") as output:

@@ -58,7 +58,8 @@ class ModelCommand(Command):
         return subparser
 
     def _run_quietly(self, args: argparse.Namespace) -> None:
-        logging.getLogger("allennlp").setLevel(logging.WARNING)
+        for name in ("allennlp", "httpx"):
+            logging.getLogger(name).setLevel(logging.WARNING)
         self.run(args)
 
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from allennlp.commands.train import train_model
 from allennlp.common import Params
 from allennlp.training.util import make_vocab_from_params
@@ -19,6 +20,7 @@ from overrides import overrides
 
 from qanet_plugin.archives.contents import CONFIG_NAME, stored_config
 from qanet_plugin.data.scores import is_score_file
+from qanet_plugin.devices import check_device
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import existing
 from qanet_reader.files.writing import PARTIAL_FILES, atomic_write
@@ -44,6 +46,8 @@ def run(args: argparse.Namespace) -> None:
     config = _Config(Params.from_file(args.param_path, args.overrides).params)
     folder, recover, force = Path(args.serialization_dir), args.recover, args.force
     _shuffle_by_default(config.params)
+    for device in _devices(config.params):
+        check_device(device)
     if force and not recover:
         _refuse_to_delete(folder, [args.param_path, *_inputs(config.params)])
         if _emptied_but_for_scores(folder):  # AllenNLP takes only an empty folder for a new run.
@@ -85,6 +89,14 @@ def _logs_fail_briefly() -> Iterator[None]:
         yield
     finally:
         logging.raiseExceptions, threading.excepthook = before
+
+
+def _devices(config: dict[str, Any]) -> list[int]:
+    """Those that AllenNLP will choose."""
+    if devices := (config.get("distributed") or {}).get("cuda_devices"):
+        return devices
+    device = config.get("trainer", {}).get("cuda_device")
+    return [device] if isinstance(device, int) else [0] * bool(torch.cuda.device_count())
 
 
 def _inputs(node: dict[str, Any]) -> Iterator[str]:

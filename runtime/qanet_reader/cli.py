@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from qanet_reader.commands import answer, predict
+from qanet_reader.commands import answer, folders, indexes, predict, search
 from qanet_reader.commands.reporting import report_errors
 from qanet_reader.files.streams import existing_path
 from qanet_reader.reader import DEFAULT_MODEL, Reader
@@ -17,6 +17,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     commands = parser.add_subparsers(dest="command", required=True)
     summaries = {
         "answer": "Answer a question from files and folders, or say that they hold no answer.",
+        "search": "Show the passages of files and folders that bear on a question.",
+        "indexes": "List the indexes that are kept of files and folders, or delete them.",
         "predict": "Answer each request of a file.",
         "serve": "Answer questions over HTTP, and on a page.",
     }
@@ -25,13 +27,15 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     }
     answer.add_arguments(parsers["answer"])
     predict.add_arguments(parsers["predict"])
-    parsers["serve"].add_argument("paths", nargs="*", metavar="PATH", help="what to search")
+    search.add_arguments(parsers["search"])
+    indexes.add_arguments(parsers["indexes"])
+    folders.add_arguments(parsers["serve"])
     parsers["serve"].add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets anyone ask")
     parsers["serve"].add_argument("--port", type=int, default=8000, help="0 for any free one")
     for name in ("predict", "serve"):
         answer.add_threshold_argument(parsers[name])
-    for command in parsers.values():
-        command.add_argument(
+    for name in ("answer", "search", "predict", "serve"):
+        parsers[name].add_argument(
             "--model",
             default=DEFAULT_MODEL,
             help="qanet-distilled, or a file from `allennlp export-onnx`",
@@ -40,16 +44,25 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 
 def _run(command: str, args: argparse.Namespace) -> None:
-    overrides = answer.overrides(args)
-    load = partial(Reader.load, args.model, overrides=overrides)
+    def load() -> Reader:
+        return Reader.load(
+            args.model, overrides=answer.overrides(args) if "threshold" in args else {}
+        )
+
     if command == "answer":
         answer.run(args, load, existing_path)
+    elif command == "search":
+        search.run(args, load())
+    elif command == "indexes":
+        indexes.run(args)
     elif command == "predict":
         predict.run(args, load())
     else:
         from qanet_reader.server.serving import serve  # Its framework takes long to import.
 
-        serve(load(), args.paths, args.host, args.port)
+        reader = load()
+        folder = folders.folder_of(args, reader, args.files) if args.files else None
+        serve(reader, folder, args.host, args.port)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -23,14 +23,24 @@ class Decision:
     threshold: float
     always_answer: bool
     max_answer_length: int
+    min_score: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 <= self.threshold <= 1:
             raise InputError(
                 f"model: threshold is a probability from 0 to 1, not {self.threshold}."
             )
+        if not 0 <= self.min_score < 1:
+            raise InputError(
+                f"model: min_score must be at least 0 and below 1, not {self.min_score}."
+            )
         if self.max_answer_length < 1:
             raise InputError("model: max_answer_length must be at least 1.")
+
+    def best_allowed(self, prediction: Prediction) -> str:
+        """The answer under any threshold that is high enough."""
+        is_allowed = prediction.candidates and prediction.candidates[0].score >= self.min_score
+        return prediction.best_candidate if is_allowed else ""
 
     def threshold_for(self, example: Example) -> float:
         always = self.always_answer if example.always_answer is None else example.always_answer
@@ -68,7 +78,9 @@ class Pipeline:
         """For questions that are already cut into windows, as a data loader's are."""
         predictions = []
         for example, findings in zip(batch.examples, self.findings(batch), strict=True):
-            prediction = decide(example, findings, self.decision.threshold_for(example))
+            prediction = decide(
+                example, findings, self.decision.threshold_for(example), self.decision.min_score
+            )
             if example.attention:
                 prediction = replace(prediction, attention=self._attention(batch, findings))
             predictions.append(prediction)

@@ -2,20 +2,33 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WORKER = "qanet-worker"
+# A caller that may lose interest, such as the server, puts an event here and sets it then.
+cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+
+
+def stop_if_cancelled() -> None:
+    if (event := cancellation.get()) and event.is_set():
+        raise CancelledError
 
 
 def threaded_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> Iterator[Result]:
     """`map`. Called from one of its own threads, it starts no more of them."""
+
+    def call(item: Item) -> Result:
+        stop_if_cancelled()
+        return function(item)
+
     if min(threads, len(items)) < 2 or threading.current_thread().name.startswith(_WORKER):
-        yield from map(function, items)
+        yield from map(call, items)
         return
-    with ThreadPoolExecutor(threads, _WORKER) as pool:
-        yield from pool.map(function, items)
+    with ThreadPoolExecutor(threads, _WORKER, cancellation.set, (cancellation.get(),)) as pool:
+        yield from pool.map(call, items)

@@ -74,6 +74,7 @@ def test_the_wheel_holds_the_hook_the_kernels_the_templates_the_configs_and_the_
         "qanet_plugin/modules/kernels/kernels.cpp",
         "qanet_plugin/modules/kernels/matrix.h",
         "qanet_plugin/pretrained/qanet-small.tar.gz",
+        "qanet_plugin/pretrained/qanet-verified.tar.gz",
         "qanet_plugin/reports/templates/report.js",
     } <= set(bare_environment[1])
 
@@ -124,6 +125,7 @@ def test_the_launcher_installs_in_one_line_and_carries_on(monkeypatch, capsys, t
     assert (printed.out, len(printed.err.splitlines())) == ("allennlp 2.10.1\n", 1)
 
 
+@pytest.mark.slow
 def test_allennlp_models_bidaf_trains_with_our_reader_char_cnn_and_trilinear(tmp_path):
     environment = os.environ | peer_environment(tmp_path)
     if not os.path.isdir(environment["PYTHONPATH"]) and not importlib.util.find_spec(

@@ -163,6 +163,7 @@ def test_a_terminal_that_lacks_a_character_gets_its_escape(tmp_path, allennlp, m
     assert b"Bath \\u6771" in terminal.buffer.getvalue()
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_gets_one_line():
     reading, writing = os.pipe()
     os.close(reading)
@@ -172,6 +173,7 @@ def test_a_closed_pipe_gets_one_line():
     assert (result.returncode, result.stderr) == (1, "allennlp: error: [Errno 32] Broken pipe\n")
 
 
+@pytest.mark.slow
 def test_it_answers_without_a_home_folder(monkeypatch):
     monkeypatch.delenv("HOME")
     code = "import pwd; pwd.getpwuid = {}.__getitem__; from allennlp.__main__ import run; run()"
@@ -181,6 +183,7 @@ def test_it_answers_without_a_home_folder(monkeypatch):
     assert result.stdout.startswith("1781")
 
 
+@pytest.mark.slow
 def test_training_on_a_full_disk_ends_in_one_line():
     toy_config("bidaf").to_file("config.json")
     command = ["bash", "-c", 'ulimit -f 8; exec "$0" train config.json -s run', ALLENNLP]

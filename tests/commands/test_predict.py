@@ -91,7 +91,8 @@ def test_evaluate_agrees_with_predict_followed_by_squad_score(tmp_path, predict,
     assert score("evaluated.jsonl") == evaluated
     for way in ([], ["--use-dataset-reader", "--batch-size", 9]):
         assert len(predict(data, *way, *options)) == 40
-        assert score("out.jsonl") == pytest.approx(evaluated, abs=1e-4)
+        errors = {} if way else {"errors": 1}  # The empty question, which is wrong either way.
+        assert score("out.jsonl") == pytest.approx(evaluated | errors, abs=1e-4)
 
 
 def test_the_input_is_never_overwritten(tmp_path, allennlp):

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import json
 
@@ -120,3 +121,9 @@ def test_unset_variables_mean_the_official_downloads_and_a_failure_names_them(
     monkeypatch.setattr(locations, "downloaded", offline)
     with pytest.raises(InputError, match=f"https://.*download failed.*Set {variable}"):
         locations.local_path(f"${variable}")
+
+
+@pytest.mark.parametrize("level", [1, 5, 9])
+def test_bzip2_is_known_at_every_level(tmp_path, level):
+    (tmp_path / "data").write_bytes(bz2.compress(TRAIN.read_bytes(), level))
+    assert read_examples(tmp_path / "data") == read_examples(TRAIN)

@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
     torch.__version__ != "2.13.0+cpu" or not shutil.which("c++"),
     reason="it needs the CPU build of torch 2.13.0, and a C++ compiler",
 )
+@pytest.mark.slow
 def test_the_cuda_branches_keep_cudas_rules(tmp_path):
     home, shim = Path(torch.__file__).parent, tmp_path / "shim.so"
     flags = ["-std=c++20", "-shared", "-fPIC", f"-I{home}/include", f"-L{home}/lib"]

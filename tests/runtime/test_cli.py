@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -22,7 +23,13 @@ def qanet(capsys):
 
 
 def test_both_commands_print_the_same_for_a_folder(qanet, allennlp):
-    arguments = ("answer", "Who built the ferry?", FIXTURES / "handbook")
+    arguments = (
+        "answer",
+        "Who built the ferry?",
+        FIXTURES / "handbook",
+        "--model",
+        "qanet-distilled",
+    )
     assert qanet(*arguments) == allennlp(*arguments)
     assert "ferry.md:3: The ferry was built in 1926 by [Tern Shipyards]." in qanet(*arguments)
 
@@ -38,7 +45,7 @@ def test_predict_writes_the_plugins_lines(qanet, allennlp, tmp_path):
     (source := tmp_path / "in.jsonl").write_text(QUESTIONS.read_text() + '{"id": 3}\nbroken\n')
     allennlp("predict", "qanet-distilled", source, "--output-file", tmp_path / "out", "--silent")
     ours, theirs = (
-        map(json.loads, qanet("predict", source).splitlines()),
+        map(json.loads, qanet("predict", source, "--model", "qanet-distilled").splitlines()),
         read_lines(tmp_path / "out"),
     )
     for line, expected in zip(ours, theirs, strict=True):
@@ -77,7 +84,7 @@ def test_answering_imports_nothing_heavy():
     command = [sys.executable, "-c", code, "answer", "When?", FIXTURES / "uranus.txt"]
     loaded = set(subprocess.check_output(command, text=True).split())
     assert "onnxruntime" in loaded
-    assert loaded.isdisjoint({"torch", "allennlp", "spacy", "transformers", "fastapi", "pypdf"})
+    assert loaded.isdisjoint({"torch", "allennlp", "spacy", "transformers", "fastapi", "pypdfium2"})
 
 
 def test_the_small_wheel_holds_the_model_and_the_page_and_no_plugin(tmp_path):
@@ -85,6 +92,39 @@ def test_the_small_wheel_holds_the_model_and_the_page_and_no_plugin(tmp_path):
     command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
     subprocess.run(command, check=True, capture_output=True)
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    wanted = ("pretrained/qanet-distilled.onnx", "server/page/page.js", "documents/pdf.py")
+    wanted = (
+        "pretrained/qanet-distilled.onnx",
+        "server/page/page.js",
+        "documents/formats/pdf.py",
+        "pretrained/qanet-verified.onnx",
+    )
     assert {f"qanet_reader/{name}" for name in wanted} <= set(names)
     assert all(name.startswith("qanet_reader") for name in names)
+
+
+def test_search_prints_passages_and_indexes_are_listed_and_cleared(qanet, tmp_path, monkeypatch):
+    monkeypatch.setenv("QANET_CACHE", str(tmp_path))
+    arguments = ("search", "ticket price", FIXTURES / "handbook", "--top-k", 1)
+    (passage,) = json.loads(qanet(*arguments, "--json"))
+    assert "9 pounds" in passage["text"]
+    assert f"ferry.md:{passage['line']}" in qanet(*arguments)
+    assert "ferry.md" not in qanet(*arguments, "--exclude", "*.md")
+    assert qanet("indexes").count(f"MiB  {FIXTURES / 'handbook'}") == 2
+    qanet("indexes", "--clear")
+    assert list((tmp_path / "indexes").iterdir()) == []
+
+
+def test_control_characters_in_names_and_text_do_not_reach_the_terminal(tmp_path, capsys):
+    (tmp_path / "a\x1b]0;x\a.pdf").write_text("broken")
+    (tmp_path / "b\x1b[2J.md").write_text("# Tide \x9b\n\nIda Marsh\x07 founded the museum.\x1b")
+    main(["answer", "Who founded the museum?", str(tmp_path), "--verbose"])
+    printed = "".join(capsys.readouterr())
+    assert "Ida Marsh" in printed
+    assert "PDF file cannot be read" in printed
+    assert printed.replace("\n", "").isprintable()
+
+
+def test_empty_standard_input_is_an_error(qanet, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\n")))
+    with pytest.raises(SystemExit, match="standard input: it is empty"):
+        qanet("answer", "Who?")

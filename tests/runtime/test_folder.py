@@ -3,12 +3,15 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from qanet_reader import Folder
 from qanet_reader.documents import search
 from qanet_reader.documents.index import Index
+from qanet_reader.documents.terms import terms
+from qanet_reader.documents.walking import Scope
 from tests.support import FIXTURES, QANET, write_pdf
 
 DESIGNER = "Who designed the lighthouse?"
@@ -24,8 +27,12 @@ def fill(files, count):
         (files / f"{number}.txt").write_text(f"Buoy {number} is red. It lies near the lighthouse.")
 
 
+def index_of(files):
+    return Index([str(files)], Scope([str(files)], []))
+
+
 def indexed(files):
-    database = Index([str(files)]).database
+    database = index_of(files).database
     counts = ("passages FROM total", "count(*) FROM passages", "count(*) FROM words_docsize")
     (count,) = {database.execute(f"SELECT {count}").fetchone()[0] for count in counts}
     return count
@@ -87,6 +94,9 @@ def test_what_is_skipped_is_counted(runtime, files, tmp_path):
             "linked from outside": 1,
             "unreadable": 2,
         }
+        causes = {os.path.basename(item["file"]): item["cause"] for item in found["skipped_files"]}
+        assert causes.keys() == {"a.bin", "broken", "cut.pdf"}
+        assert "PDF file cannot be read" in causes["cut.pdf"]
         assert "Eve" not in json.dumps(found)
 
 
@@ -113,16 +123,16 @@ def test_a_question_about_something_else_is_declined(runtime, files, count):
 
 def test_leaving_common_words_out_of_the_search_changes_no_score(files, monkeypatch):
     fill(files, 30)
-    (index := Index([str(files)])).refresh()
-    everything = search.search(index, "lighthouse keeper kiosk")
+    (index := index_of(files)).refresh()
+    everything = search.search(index, "lighthouse keeper kiosk", 20)
     monkeypatch.setattr(search, "_MOST_RANKED", 5)
-    assert search.search(index, "lighthouse keeper kiosk") == everything[:2]
+    assert search.search(index, "lighthouse keeper kiosk", 20) == everything[:2]
 
 
 def test_a_damaged_index_is_built_again(runtime, files):
-    (index := Index([str(files)])).refresh()
+    (index := index_of(files)).refresh()
     index.close()
-    index.path.write_bytes(index.path.read_bytes()[:4096] + b"\xff" * 20_000)
+    index.file.path.write_bytes(index.file.path.read_bytes()[:4096] + b"\xff" * 20_000)
     assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
 
 
@@ -137,7 +147,7 @@ def test_a_kill_in_a_commit_keeps_the_earlier_ones(runtime, files):
 from qanet_reader.documents import index
 calls, words, index._SECONDS_PER_COMMIT = itertools.count(), index._words, -1
 index._words = lambda *given: os._exit(9) if next(calls) == 7 else words(*given)
-index.Index(sys.argv[1:]).refresh()"""
+index.Index(sys.argv[1:], index.Scope(sys.argv[1:], [])).refresh()"""
     assert subprocess.run([sys.executable, "-c", code, files]).returncode == 9
     assert indexed(files) == 7
     assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
@@ -150,3 +160,125 @@ def test_processes_share_a_new_index(files):
     running = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
     assert [each.communicate()[0][:10] for each in running] == ["Oskar Venn"] * 3
     assert indexed(files) == 505
+
+
+def test_passages_hold_the_answer_lead_without_one_and_are_empty_for_another_subject(
+    runtime, files
+):
+    (files / "long.txt").write_text(
+        "It rains. " * 150 + "Ida Marsh founded the museum. " + "It snows. " * 30
+    )
+    folder = Folder(runtime, files)
+    first, *others = folder.answer("Who founded the museum?")["passages"]
+    assert list(first) == ["file", "line", "page", "paragraph", "headings", "text", "score"]
+    assert ("Ida Marsh" in first["text"], len(first["text"].split())) == (True, 200)
+    assert all(other["score"] <= first["score"] for other in others)
+    declined = folder.answer("Who painted the lighthouse in 1990?")
+    assert (declined["answer"], declined["passages"][0]["file"]) == (
+        "",
+        str(files / "lighthouse.txt"),
+    )
+    assert folder.search("How much is a ticket?", top_k=1)[0]["headings"][-1] == "Tickets"
+    assert folder.search("Which enzymes break starch down in the first phase?") == []
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "matches"),
+    [
+        *(
+            ("wifi", "Wi-Fi", True),
+            ("Wi-Fi", "WiFi", True),
+            ("C++", "C", False),
+            ("c#", "C#", True),
+        ),
+        *(
+            ("the IT team", "It is", False),
+            ("Who is in IT", "the IT desk", True),
+            ("it", "IT desk", False),
+        ),
+        *(
+            ("configuring", "configured", True),
+            ("confirm", "configure", False),
+            ("-a", "ls -a", True),
+        ),
+    ],
+)
+def test_terms_match_as_people_mean_them(question, text, matches):
+    assert bool(set(terms(question)) & set(terms(text))) == matches
+
+
+SECRETS = {
+    "build/out.txt": "ignored",
+    "node_modules/x/README.md": "ignored",
+    "notes.txt~": "backup",
+    "notes.bak": "backup",
+    "id_rsa": "secret",
+    "credentials.json": "secret",
+    "deploy.md": "secret",
+    "site.yaml": "secret",
+}
+
+
+def test_ignored_files_backups_and_credentials_are_left_out_unless_asked_for(runtime, files):
+    (files / ".gitignore").write_text("build/\n")
+    ends = {
+        "deploy.md": f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}",
+        "site.yaml": "db_password: hunter22",
+    }
+    for name in (*SECRETS, "credentials.md"):
+        (files / name).parent.mkdir(parents=True, exist_ok=True)
+        (files / name).write_text(f"The quagga is striped.\n{ends.get(name, '')}\n")
+
+    def read(*paths, **options):
+        passages = Folder(runtime, *paths, **options).search("Is the quagga striped?", top_k=20)
+        return {os.path.relpath(passage["file"], files) for passage in passages}
+
+    assert Folder(runtime, files).refresh() == {"hidden": 1, **Counter(SECRETS.values())}
+    assert read(files) == {"credentials.md"}
+    assert read(files, ignore=False) == {*SECRETS, "credentials.md"}
+    assert read(files, ignore=False, exclude=["*.md", "build", "notes*"]) == {
+        "id_rsa",
+        "credentials.json",
+        "site.yaml",
+    }
+    assert read(files, files / "site.yaml", exclude="*.yaml") == {"credentials.md", "site.yaml"}
+
+
+def test_deleted_text_leaves_the_cache_and_so_does_a_folder_that_is_gone(
+    runtime, files, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("QANET_CACHE", str(cache := tmp_path / "cache"))
+
+    def cached():
+        return b"".join(path.read_bytes() for path in cache.rglob("*.*")).lower()
+
+    fill(files, 50)
+    (files / "zebra.txt").write_text("The code is xylophonq.")
+    (folder := Folder(runtime, files)).refresh()
+    assert b"xylophonq" in cached()
+    (files / "zebra.txt").unlink()
+    folder.refresh()
+    assert (b"ylophonq" in cached(), b"zebra" in cached(), b"oskar" in cached()) == (
+        False,
+        False,
+        True,
+    )
+    shutil.rmtree(files)
+    Folder(runtime, FIXTURES / "documents/search-leads").refresh()
+    assert b"oskar" not in cached()
+    with pytest.raises(OSError, match="handbook: this file or folder is gone"):
+        folder.answer(DESIGNER)
+
+
+def test_a_folder_keeps_working_after_chdir(runtime, files, monkeypatch):
+    monkeypatch.chdir(files.parent)
+    folder = Folder(runtime, "handbook")
+    monkeypatch.chdir(files)
+    assert folder.answer(DESIGNER)["file"] == "handbook/lighthouse.txt"
+
+
+def test_a_named_pdf_is_read_once(runtime, tmp_path, monkeypatch):
+    path = write_pdf(tmp_path / "a.pdf", ["Oskar Venn designed the lighthouse."])
+    Folder(runtime, path).refresh()
+    monkeypatch.setattr("qanet_reader.documents.index.read_document", None)
+    assert Folder(runtime, path).answer(DESIGNER)["answer"] == "Oskar Venn"

@@ -1,15 +1,17 @@
 import gzip
 
 import docx
+import openpyxl
+import pptx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from qanet_reader import InputError
 from qanet_reader.documents.document import Document, Mark
-from qanet_reader.documents.formats import read_document
 from qanet_reader.documents.passages import passages
-from tests.support import write_pdf
+from qanet_reader.documents.reading import read_document
+from tests.support import FIXTURES, write_pdf
 
 MARKDOWN = """<h1 align="center">Tool</h1>
 
@@ -53,7 +55,7 @@ def test_markdown_loses_its_markup_and_keeps_its_places(tmp_path, line_end):
     document = read(tmp_path / "a.md", source)
     assert "See the site for the port, which is 8080 & --fast.\n\n" in document.text
     assert "\u2022 one\n\u2022 two  three\n\n" in document.text
-    assert "\n| size | 12 |" in document.text
+    assert "\nKey: size. Value of size: 12.\n" in document.text
     assert [text for _, _, text in document.headings] == ["Tool", "Use it"]
     for word in ("Tool", "port,", "8080", "--fast", "two", "12", "pip install"):
         _, line, offset = place(document, word)
@@ -63,7 +65,7 @@ def test_markdown_loses_its_markup_and_keeps_its_places(tmp_path, line_end):
 def test_html_is_read_as_a_browser_shows_it(tmp_path):
     document = read(tmp_path / "a.html", HTML)
     assert document.text.strip().split("\n\n") == [
-        *("Ferry", "Caf\xe9", "It opens at nine.", "tea", "cake", "| size | 12 |")
+        *("Ferry", "Caf\xe9", "It opens at nine.", "tea", "cake", "size: 12")
     ]
     assert [place(document, word).number for word in ("opens", "nine", "12")] == [4, 5, 6]
     assert [heading[1:] for heading in document.headings] == [(0, "Ferry"), (2, "Caf\xe9")]
@@ -87,7 +89,7 @@ def test_a_word_file_has_headings_paragraphs_and_tables(tmp_path):
     row.cells[0].text, row.cells[1].text = "Notice", "two weeks"
     source.save(tmp_path / "a.docx")
     document = read(tmp_path / "a.docx")
-    assert document.text == "Leave\n\nStaff get 25 days.\n\n| Notice | two weeks |"
+    assert document.text == "Leave\n\nStaff get 25 days.\n\nNotice: two weeks"
     assert (document.headings, place(document, "two").number) == ([(0, 1, "Leave")], 3)
 
 
@@ -96,9 +98,10 @@ def test_a_word_file_has_headings_paragraphs_and_tables(tmp_path):
     [
         ("a.pdf", b"%PDF-1.4 cut off", "PDF file cannot be read"),
         ("a.docx", b"PK\x03\x04\0", "DOCX file cannot be read"),
-        ("a.md", b"caf\xe9", "line 1: the file is not UTF-8"),
+        ("a.ipynb", b"{}", "IPYNB file cannot be read"),
+        ("a.html", b"<div>" * 300, "nested over 256 deep"),
+        ("a.md", b">" * 300, "nested over 256 deep"),
         ("a.bin", b"a\0b", "binary"),
-        ("a.txt", "text".encode("utf-16"), "not UTF-8"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(tmp_path, name, content, cause):
@@ -126,3 +129,93 @@ def test_a_passage_knows_the_headings_above_it(tmp_path):
     document = read(tmp_path / "a.md", "# A\n\n## B\n\none\n\n## C\n\ntwo\n\n# D\n\nthree")
     above = [[text for _, _, text in passage.headings] for passage in passages(document)]
     assert above == [["A", "B"], ["A", "C"], ["D"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("suffix", ["txt", "md", "html", "rst"])
+def test_text_reads_alike_in_each_encoding(tmp_path, suffix, encoding):
+    text = "Ren\xe9e\u2019s caf\xe9 charges \xa33 for a loaf of bread."
+    assert read(tmp_path / f"a.{suffix}", text.encode(encoding)).text == text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.html", '<?xml version="1.0"?><p>Seen<del>old</del><p style="visibility: hidden">Not'),
+        (
+            "a.html",
+            "<style>.x, a::before {display:none} @media print {p {display:none}}</style>"
+            "<p>Seen<p class=x>Not",
+        ),
+        ("a.html", "<ul><li><a href='#a'>Contents</a></ul><![if !vml]><p>Seen<![endif]>"),
+        ("a.md", "- [Contents](#a)\n\n<!-- note -->\n\nSeen~~old~~"),
+        ("a.rst", ".. contents::\n\n.. a comment\n\n.. include:: /etc/hostname\n\nSeen"),
+        ("a.txt", "1.2 Seen . . . . . . . 12\n\nSeen"),
+    ],
+)
+def test_what_is_hidden_deleted_or_only_navigation_is_not_read(tmp_path, name, content):
+    assert read(tmp_path / name, content).text.strip() == "Seen"
+
+
+def test_a_price_list_and_a_tab_that_a_rule_shows_are_read(tmp_path):
+    assert "Tea ...... 2" in read(tmp_path / "a.txt", "Menu\n\nTea ...... 2\nCake ..... 4").text
+    page = "<style>.tab {display:none} .on {display: block}</style>"
+    page += "<p class='tab on'>Seen<p class=tab>Not"
+    assert read(tmp_path / "a.html", page).text == "Seen"
+
+
+def test_what_is_hidden_in_office_files_is_not_read(tmp_path):
+    source = docx.Document()
+    source.styles.add_style("Unseen", docx.enum.style.WD_STYLE_TYPE.CHARACTER).font.hidden = True
+    source.add_paragraph("Seen").add_run("Not", style="Unseen")
+    source.save(tmp_path / "a.docx")
+    slides = pptx.Presentation()
+    for text in ("Seen", "Not"):
+        (slide := slides.slides.add_slide(slides.slide_layouts[5])).shapes.title.text = text
+    slide.notes_slide.notes_text_frame.text = "Nor this"
+    slide.element.set("show", "0")
+    slides.save(tmp_path / "a.pptx")
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "Seen", "Not"
+    book.active.row_dimensions[2].hidden = True
+    book.save(tmp_path / "a.xlsx")
+    assert [read(path).text for path in sorted(tmp_path.iterdir())] == ["Seen"] * 3
+
+
+def test_sphinxs_roles_and_directives_keep_their_text_and_their_lines(tmp_path):
+    source = "Title\n=====\n\nCall :func:`~run` now.\n\n.. versionadded:: 2.0\n   Runs twice.\n"
+    document = read(tmp_path / "a.rst", source)
+    assert " ".join(document.text.split()) == "Title Call run now. 2.0 Runs twice."
+    assert [place(document, word).number for word in ("now", "twice")] == [4, 7]
+
+
+def test_structure_survives(tmp_path):
+    page = "<h2>3.1 Flags</h2><dl><dt>-q<dd><p>Be quiet.</dl>"
+    page += "<ol start=4><li><p>Run:<pre>a\n  b</pre></ol>"
+    (passage,) = passages(read(tmp_path / "a.html", page))
+    assert passage.text == "Flags\n\n-q\nBe quiet.\n\n4. Run:\n\na\n  b"
+
+
+def test_a_command_stays_with_the_line_that_announces_it(tmp_path):
+    text = (
+        "Some words here. " * 35
+        + "\n\nTo start it, run:\n\n    tool start\n\n"
+        + "More words. " * 60
+    )
+    assert any("run:\n\n    tool start" in p.text for p in passages(read(tmp_path / "a.txt", text)))
+
+
+def test_a_running_header_is_read_once_and_outside_the_sentence():
+    text = read(FIXTURES / "documents/footer-report.pdf").text
+    assert (text.count("Annual Review"), "Page" in text, "Helena Prescott" in text) == (
+        1,
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("wide-cell", "Ann Reed"), ("merged-column", "Group: item")]
+)
+def test_huge_merged_cells_are_read(name, text):
+    assert text in read(FIXTURES / f"documents/slow-{name}.docx").text

@@ -9,7 +9,7 @@ import qanet_plugin
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.tools.export.models import export
 from qanet_reader import InputError, Reader
-from qanet_reader.reader import DEFAULT_MODEL
+from qanet_reader.exported.loading import SHIPPED
 from tests.support import FIXTURES, INPUTS, TINY_ARCHIVE, TRAIN, URANUS, probabilities, read_lines
 
 PAIRS = [(example.question, example.contexts[0]) for example in read_examples(TRAIN)]
@@ -34,9 +34,14 @@ def assert_alike(ours, theirs):
     assert probabilities(ours) == pytest.approx(probabilities(theirs), abs=2e-3)
 
 
-def test_the_model_inside_is_the_plugins_default(runtime):
-    assert_alike(runtime.answer_batch(PAIRS), qanet_plugin.Reader.load().answer_batch(PAIRS))
-    assert DEFAULT_MODEL.stat().st_size <= 32 * 2**20
+def test_the_models_inside_are_the_plugins(runtime):
+    ours, theirs = (
+        kind.load("qanet-distilled").answer_batch(PAIRS) for kind in (Reader, qanet_plugin.Reader)
+    )
+    assert_alike(ours, theirs)
+    ours, theirs = runtime.answer_batch(PAIRS), qanet_plugin.Reader.load().answer_batch(PAIRS)
+    assert sum(a.answer == b.answer for a, b in zip(ours, theirs, strict=True)) >= 0.9 * len(PAIRS)
+    assert sum(path.stat().st_size for path in SHIPPED.values()) <= 56 * 2**20
 
 
 def test_an_exported_file_answers_as_its_archive_does(tiny, reader):

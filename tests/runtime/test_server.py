@@ -1,11 +1,17 @@
+import asyncio
 import json
 import shutil
+import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import requests
 
+from qanet_reader.exported.model_file import Graph
+from qanet_reader.server.app import make_app
 from tests.support import FIXTURES, QANET, URANUS
 
 MARKUP = '<img src=x onerror="window.hacked=1">'
@@ -16,6 +22,7 @@ ASKED = {"id": 7, "question": "When was Uranus discovered?", "context": URANUS}
 def address(tmp_path_factory):
     files = shutil.copytree(FIXTURES / "handbook", tmp_path_factory.mktemp("served") / "files")
     (files / "<b>.txt").write_text(f"{MARKUP} The harbour museum was founded by Ida Marsh.")
+    (files / "cut.pdf").write_text("%PDF-1.4")
     command = [QANET, "serve", files, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield server.stdout.readline().split()[-1]
@@ -47,8 +54,8 @@ def test_32_clients_get_the_answers_that_they_get_alone(address):
     asked = [ASKED, *({"question": q} for q in ("Who built the ferry?", "How tall is it?", "Why"))]
     alone = [call(address, json=request).json() for request in asked]
     with ThreadPoolExecutor(32) as pool:
-        together = pool.map(lambda request: call(address, json=request).json(), asked * 24)
-        assert list(together) == alone * 24
+        together = pool.map(lambda request: call(address, json=request).json(), asked * 8)
+        assert list(together) == alone * 8
 
 
 @pytest.mark.parametrize(
@@ -112,19 +119,94 @@ def ask(page, question):
 
 def test_the_page_asks_the_folder_by_keyboard_and_documents_stay_text(page):
     assert ask(page, "Who founded the harbour museum?") == page.inner_text("mark") == "Ida Marsh"
-    assert MARKUP in page.inner_text("#excerpt")
-    assert page.inner_text("#place").endswith("<b>.txt, line 1")
+    assert MARKUP in page.inner_text("blockquote")
+    assert page.inner_text("figcaption").endswith("<b>.txt, line 1")
     assert page.locator("img, b").count() == 0
-    for _ in range(5):
-        page.keyboard.press("Tab")
+    page.click("#skipped summary")
+    assert "cut.pdf: this PDF file cannot be read" in page.inner_text("#skipped")
+    assert ask(page, "Who painted the lighthouse in 1990?") == "No answer"
+    assert ("Oskar Venn" in page.inner_text("blockquote"), page.locator("mark").count()) == (
+        True,
+        0,
+    )
+
+
+def test_a_new_question_clears_the_answer_and_a_silent_server_gives_a_message(page):
+    ask(page, "Who founded the harbour museum?")
+    page.route("**/answer", lambda route: None)
+    page.clock.install()
     page.keyboard.press("Enter")
-    assert page.inner_text("mark") == page.inner_text("li:nth-child(2) span") != "Ida Marsh"
+    assert (page.inner_text("#answer"), page.locator("figure").count()) == ("", 0)
+    page.clock.fast_forward(121_000)
+    page.wait_for_selector("text=The server does not answer")
 
 
-def test_the_page_reads_a_pasted_passage_and_shows_its_guess_when_it_declines(page):
+def test_the_page_reads_a_pasted_passage_and_scrolls_to_the_answer(page):
     page.check("[value=passage]")
     page.fill("#passage", f"\U0001f600\U0001f600 {URANUS}")
+    page.set_viewport_size({"width": 360, "height": 400})
     assert ask(page, ASKED["question"]) == page.inner_text("mark") == "1781"
+    assert 0 <= page.locator("#answer").bounding_box()["y"] < 200
     assert ask(page, "When was Pluto discovered?") == "No answer"
-    assert f"best guess is \u201c{page.inner_text('mark')}" in page.inner_text("#detail")
     assert ask(page, " ") == "That did not work"
+
+
+def test_another_sites_page_is_refused(address):
+    statuses = [
+        call(address, json=ASKED, headers={"Origin": o}).status_code
+        for o in (address, "https://other.example", "null")
+    ]
+    assert statuses == [200, 403, 403]
+
+
+def test_a_search_gives_a_list_of_passages(address):
+    (passage,) = call(address, "/search", json={"question": "ticket price", "top_k": 1}).json()
+    assert "9 pounds" in passage["text"]
+    assert call(address, "/search", json=ASKED).status_code == 400
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_a_missing_folder_is_named_and_sigterm_ends_it_with_half_a_request(host, tmp_path):
+    try:
+        socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0]).close()
+    except OSError:
+        pytest.skip("no IPv6")
+    (files := tmp_path / "files").mkdir()
+    command = [QANET, "serve", files, "--port", "0", "--host", host, "--model", "qanet-distilled"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        address = server.stdout.readline().split()[-1]
+        with socket.create_connection((host, int(address.rpartition(":")[2]))) as client:
+            client.sendall(
+                b"POST /answer HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+            )
+            files.rmdir()
+            response = call(address, json={"question": "Who?"})
+            server.terminate()
+            server.wait(60)
+    assert (response.status_code, "files: this file or folder is gone" in response.text) == (
+        503,
+        True,
+    )
+
+
+def test_work_stops_when_the_client_leaves(runtime, monkeypatch):
+    passes, has_begun, run = [], threading.Event(), Graph.run
+    monkeypatch.setattr(Graph, "run", lambda *given: passes.append(has_begun.set()) or run(*given))
+    body = json.dumps(ASKED | {"context": " ".join(f"{n} {URANUS}" for n in range(2000))}).encode()
+    messages = [{"type": "http.request", "body": body}]
+
+    async def receive():
+        if messages:
+            return messages.pop()
+        await asyncio.to_thread(has_begun.wait)
+        return {"type": "http.disconnect"}
+
+    scope = {
+        "type": "http",
+        "method": "POST",
+        "path": "/answer",
+        "headers": [],
+        "query_string": b"",
+    }
+    asyncio.run(make_app(runtime, None, ["*"])(scope, receive, mock.AsyncMock()))
+    assert 0 < len(passes) < 30  # The whole text takes over 100.

@@ -53,3 +53,11 @@ def test_offsets_stay_in_order_and_start_and_end_on_the_words_own_letters(text):
         assert word[0] in text[start].replace("\ufb03", "ffi")
         assert word[-1] in text[end - 1].replace("\ufb03", "ffi")
         previous = start
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("the war- ranty", "the warranty"), ("in- and outside", None), ("a cat- the end", None)],
+)
+def test_a_word_split_within_a_line_is_joined_if_it_is_a_word(text, expected):
+    assert Cleaned(text, is_word).text == (expected or text)

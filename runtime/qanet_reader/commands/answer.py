@@ -2,31 +2,19 @@
 
 import argparse
 import json
-import logging
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from qanet_reader.api import BaseReader
-from qanet_reader.documents.document import Document
-from qanet_reader.documents.folder import Folder
-from qanet_reader.documents.formats import read_document
-from qanet_reader.documents.places import placed
-from qanet_reader.errors import InputError
-from qanet_reader.files.streams import STANDARD_INPUT, PathOrStr, name_of
+from qanet_reader.commands import folders
+from qanet_reader.files.streams import STANDARD_INPUT, PathOrStr
 from qanet_reader.text.cleaning import printable
-from qanet_reader.text.requests import MAX_CHARACTERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("question")
-    parser.add_argument(
-        "files",
-        nargs="*",
-        metavar="PATH",
-        help="folders, and text, Markdown, HTML, PDF or DOCX files; or standard input, as -",
-    )
+    folders.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--top-k", type=int, default=1, help="how many separate spans to show")
     parser.add_argument("--always-answer", action="store_true", help="never decline")
@@ -49,55 +37,33 @@ def run(
     load: Callable[[], BaseReader],
     find: Callable[[PathOrStr], PathOrStr],
 ) -> None:
-    """Files alone are read whole. With a folder among the paths, all are searched."""
-    paths = {name: find(name) for name in args.files or [STANDARD_INPUT]}
-    logging.getLogger("qanet_reader").setLevel(logging.INFO if args.verbose else logging.WARNING)
-    options = {"top_k": args.top_k, "always_answer": args.always_answer or None, "distinct": True}
-    if any(map(os.path.isdir, paths.values())):
-        if STANDARD_INPUT in paths:
-            raise InputError("Standard input cannot be searched together with a folder.")
-        result = Folder(load(), *paths.values()).answer(args.question, progress=True, **options)
-        if skipped := result["skipped"]:
-            counts = ", ".join(f"{count} {kind}" for kind, count in sorted(skipped.items()))
-            hint = " --verbose says why." * ("unreadable" in skipped and not args.verbose)
-            print(f"Skipped: {counts}.{hint}", file=sys.stderr)
-        if not result["candidates"]:
-            print("No text there has any of the question's words.", file=sys.stderr)
-    else:
-        documents, reader = _read(paths), load()
-        prediction = reader.answer(
-            args.question, [document.text for document in documents], **options
-        )
-        result = placed(prediction, documents)
+    paths = [find(name) for name in args.files or [STANDARD_INPUT]]
+    result = folders.folder_of(args, load(), paths).answer(
+        args.question, top_k=args.top_k, always_answer=args.always_answer or None, progress=True
+    )
+    for skipped in result["skipped_files"] if args.verbose else ():
+        print(printable(f"Skipped {skipped['file']}: {skipped['cause']}"), file=sys.stderr)
+    is_unexplained = "unreadable" in result["skipped"] and not args.verbose
+    folders.report_skipped(result["skipped"], " --verbose says why." * is_unexplained)
+    if not result["candidates"]:
+        print("No text there has any of the question's words.", file=sys.stderr)
     if args.json:
         print(json.dumps(result))
     else:
         _show(result, args.top_k)
 
 
-def _read(paths: dict[str, PathOrStr]) -> list[Document]:
-    documents, size = [], 0
-    for name, path in paths.items():
-        documents.append(read_document(path, name_of(name))._replace(name=name))
-        if (size := size + len(documents[-1].text)) > MAX_CHARACTERS:
-            raise InputError(
-                f"{name}: the text passes the limit of {MAX_CHARACTERS:,} characters. Name the "
-                "files' folder, which is searched."
-            )
-    return documents
-
-
 def _show(result: dict[str, Any], top_k: int) -> None:
     if result.get("question_truncated"):
         print("The question is too long, so only its end was read.")
+    spans = result["candidates"] if result["answer"] or top_k > 1 else []
     if not result["answer"]:
         print(f"No answer (probability {result['no_answer_probability']:.2f}).")
-        if top_k == 1 or not result["candidates"]:
-            return
-        print("The best guesses:")
-    for span in result["candidates"]:
+        print("The best guesses:\n" * bool(spans), end="")
+    for span in spans:
         _, before, answer, after, _ = span["excerpt"]
-        unit = next(unit for unit in ("line", "page", "paragraph") if span[unit])
-        place = f":{span[unit]}" if unit == "line" else f", {unit} {span[unit]}"
         print(f"{printable(answer)} (probability {span['score']:.2f})")
-        print(f"  {printable(span['file'])}{place}: {printable(f'{before}[{answer}]{after}')}")
+        print(f"  {folders.place_of(span)}: {printable(f'{before}[{answer}]{after}')}")
+    if result["passages"] and not result["answer"]:
+        print("These passages may help:")
+    folders.show_passages(result["passages"])

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 
 from qanet_reader.errors import InputError
+from qanet_reader.text.cleaning import printable
 
 
 def report_errors(
@@ -24,4 +25,4 @@ def report_errors(
             sys.stdout.flush()
         except OSError:  # Or Python would try again as it exits, and report that too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(f"{program}: error: {' '.join(str(error).splitlines())}")
+        sys.exit(f"{program}: error: {printable(str(error))}")

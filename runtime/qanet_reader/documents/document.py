@@ -24,35 +24,8 @@ class Document(NamedTuple):
         lines = self.text.count("\n", last.offset, offset) if self.unit == "line" else 0
         return Mark(offset, last.number + lines, last.source + offset - last.offset)
 
-
-class Builder:
-    """Collects a document piece by piece."""
-
-    def __init__(self, name: str, unit: str) -> None:
-        self._name, self._unit = name, unit
-        self._pieces: list[str] = []
-        self._marks = [Mark(0, 1, 0)]
-        self._headings: list[tuple[int, int, str]] = []
-        self._length, self._gap = 0, ""
-
-    def add(self, text: str, number: int, source: int | None = None) -> None:
-        if self._gap and not text.strip():
-            return
-        start = self._length + len(self._gap)
-        self._marks.append(Mark(start, number, start if source is None else source))
-        self._pieces += [self._gap, text]
-        self._length, self._gap = start + len(text), ""
-
-    def part(self, gap: str = "\n\n") -> None:
-        """What is added next starts a new block, line or cell."""
-        if self._length:
-            self._gap = max(self._gap, gap, key=lambda space: (space.count("\n"), len(space)))
-
-    def heading(self, level: int, text: str) -> None:
-        """Call it before adding the heading's text."""
-        self.part()
-        self._headings.append((self._length + len(self._gap), level, " ".join(text.split())))
-
-    def document(self) -> Document:
-        text = "".join(self._pieces)
-        return Document(self._name, text, self._unit, self._marks, self._headings)
+    def place(self, offset: int) -> dict[str, int | None]:
+        """One of `line`, `page` and `paragraph`, and None for the others."""
+        return dict.fromkeys(("line", "page", "paragraph")) | {
+            self.unit: self.mark_at(offset).number
+        }

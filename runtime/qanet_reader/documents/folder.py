@@ -1,42 +1,78 @@
-"""Asks questions of folders: a search chooses the passages, and the pipeline reads them."""
+"""Asks questions of files and folders: a search chooses passages, and the pipeline reads them."""
 
+import math
 import os
+import re
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from qanet_reader.api import BaseReader
-from qanet_reader.decoding.predictions import Candidate
+from qanet_reader.decoding.predictions import Candidate, Prediction
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.index import Index
-from qanet_reader.documents.places import placed
-from qanet_reader.documents.search import search
+from qanet_reader.documents.passages import heading_of
+from qanet_reader.documents.places import placed, shown
+from qanet_reader.documents.reading import read_document
+from qanet_reader.documents.search import Hit, search
+from qanet_reader.documents.walking import Scope, Skipped
 from qanet_reader.errors import InputError
-from qanet_reader.files.streams import existing_path
-from qanet_reader.text.requests import parse_request
+from qanet_reader.files.streams import STANDARD_INPUT, existing_path, name_of
+from qanet_reader.text.examples import Example
+from qanet_reader.text.requests import MAX_TOP_K, parse_request
 
 T = TypeVar("T")
+MAX_PASSAGES = 100  # That `search` gives.
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_PASSAGES_READ = 6
-_MARGIN = 3.0  # A passage whose log-odds are further behind the best one's is not read.
+_PASSAGES_READ = 20
+# A reader without a verifier answers if any passage seems to, so it gets only those whose
+# log-odds are within this of the best one's.
+_MARGIN = 2.0
+_LEAST_RELEVANCE, _LEAST_SHARE = -9.0, 0.25  # For a passage to be shown: with a verifier, without.
+_MOST_SKIPPED_FILES = 1000
 
 
 class Folder:
-    """The documents under some paths. Several threads may share one."""
+    """The documents under some paths. Several threads may share one.
 
-    def __init__(self, reader: BaseReader, *paths: str | os.PathLike) -> None:
+    It leaves out what matches a glob of `exclude`. With `ignore`, it also leaves out what
+    `.gitignore` does, dependencies, backups and credentials. A file that is named is always read.
+    """
+
+    def __init__(
+        self,
+        reader: BaseReader,
+        *paths: str | os.PathLike,
+        exclude: str | Sequence[str] = (),
+        ignore: bool = True,
+    ) -> None:
         self._reader, self._lock = reader, threading.Lock()
         with reader.errors():
             if not paths:
                 raise InputError("Name at least one file or folder.")
-            names = [os.fsdecode(path) for path in paths]
-            self.index = Index([n if os.path.exists(n) else str(existing_path(n)) for n in names])
+            names = [
+                n if os.path.exists(n) else str(existing_path(n)) for n in map(os.fsdecode, paths)
+            ]
+            globs = [exclude] if isinstance(exclude, str) else list(exclude or ())
+            scope = Scope([os.path.abspath(name) for name in names], globs, ignore)
+            self._has_folders = any(map(os.path.isdir, names))
+            self._has_streams = any(
+                n == STANDARD_INPUT or not (os.path.isdir(n) or os.path.isfile(n)) for n in names
+            )
+            if self._has_streams and self._has_folders:
+                raise InputError(
+                    "Standard input or a pipe cannot be searched together with a folder."
+                )
+            is_kept = not self._has_streams and any(map(_is_slow_to_read, names))
+            self.index = Index(names, scope, is_kept=is_kept)
+            if self._has_streams:
+                self.index.add([_read_stream(name) for name in names])
 
     def refresh(self, *, progress: bool = False) -> dict[str, int]:
         """Bring the index up to date, as each question does, and count the skipped files."""
-        return self._with_index(lambda: self.index.refresh(progress))
+        return dict(self._with_index(lambda: self._refreshed(progress)).counts)
 
     def answer(
         self,
@@ -51,20 +87,61 @@ class Folder:
         options = {"top_k": top_k, "always_answer": always_answer, "distinct": distinct}
         with self._reader.errors():
             example = parse_request({"question": question, "context": "", **options})
-        skipped, hits = self._with_index(
-            lambda: (self.index.refresh(progress), search(self.index, question))
-        )
-        hits = [hit for hit in hits[:_PASSAGES_READ] if hit.log_odds > hits[0].log_odds - _MARGIN]
+            skipped, hits, prediction = self._read(example, _PASSAGES_READ, progress)
         passages = [hit.passage for hit in hits]
+        candidates = _without_repeats(prediction.candidates, passages, distinct)[:top_k]
+        causes = list(skipped.causes.items())[:_MOST_SKIPPED_FILES]
+        return placed(replace(prediction, candidates=candidates), passages) | {
+            "passages": _shown_passages(prediction, hits)[:3],
+            "skipped": dict(skipped.counts),
+            "skipped_files": [
+                {"file": self.index.name(key), "cause": cause} for key, cause in causes
+            ],
+        }
+
+    def search(
+        self, question: str, *, top_k: int = 3, progress: bool = False
+    ) -> list[dict[str, Any]]:
+        """The passages that bear on the question, from the best down."""
+        with self._reader.errors():
+            example = parse_request({"question": question, "context": "", "top_k": top_k})
+            if top_k > MAX_PASSAGES:
+                raise InputError(
+                    f'"top_k" must be at most {MAX_PASSAGES} for a search, not {top_k}.'
+                )
+            _, hits, prediction = self._read(example, max(2 * top_k, _PASSAGES_READ), progress)
+        return _shown_passages(prediction, hits)[:top_k]
+
+    def read(self, question: str) -> tuple[list[Hit], Prediction]:
+        """What the search found, and what the pipeline makes of those passages."""
+        return self._read(Example(None, question, ()), _PASSAGES_READ, False)[1:]
+
+    def _read(
+        self, example: Example, count: int, progress: bool
+    ) -> tuple[Skipped, list[Hit], Prediction]:
+        skipped, hits = self._with_index(
+            lambda: (
+                self._refreshed(progress),
+                search(self.index, example.question, count, or_any=not self._has_folders),
+            )
+        )
+        pipeline = self._reader.pipeline
+        if not pipeline.verification:
+            hits = [hit for hit in hits if hit.log_odds > hits[0].log_odds - _MARGIN]
         example = replace(
             example,
-            contexts=tuple(passage.text for passage in passages),
+            contexts=tuple(hit.passage.text for hit in hits),
+            headings=tuple(_heading(hit.passage) for hit in hits),
             priors=tuple(hit.log_odds for hit in hits),
-            top_k=2 * top_k,
+            top_k=min(2 * example.top_k, MAX_TOP_K),  # Some will be repeats.
         )
-        (prediction,) = self._reader.pipeline.answer([example])
-        candidates = _without_repeats(prediction.candidates, passages, distinct)[:top_k]
-        return placed(replace(prediction, candidates=candidates), passages) | {"skipped": skipped}
+        return skipped, hits, pipeline.answer([example])[0]
+
+    def _refreshed(self, progress: bool) -> Skipped:
+        skipped = Skipped() if self._has_streams else self.index.refresh(progress)
+        for key, cause in skipped.causes.items() if not self._has_folders else ():
+            raise self._reader.error_type(f"{self.index.name(key)}: {cause}")
+        return skipped
 
     def _with_index(self, work: Callable[[], T]) -> T:
         with self._lock:
@@ -77,7 +154,43 @@ class Folder:
                     self.index.discard()
                     return work()
             except sqlite3.DatabaseError as error:
-                raise OSError(f"{self.index.path}: the index cannot be used: {error}.") from None
+                raise OSError(
+                    f"{self.index.file.path}: the index cannot be used: {error}."
+                ) from None
+
+
+def _is_slow_to_read(path: str) -> bool:
+    """Only for these is an index kept, since it holds a copy of their text."""
+    return os.path.isdir(path) or ".pdf" in path.lower() or os.path.getsize(path) > 100_000
+
+
+def _read_stream(name: str) -> Document:
+    if not (document := read_document(name, name_of(name))).text.strip():
+        raise InputError(
+            f"{name_of(name)}: it is empty. Name a file or a folder, or pipe a text in."
+        )
+    return document
+
+
+def _heading(passage: Document) -> str:
+    titles = [text for _, _, text in passage.headings]
+    if titles and titles[0].isupper():  # A manual page's sections do not name its subject.
+        titles.insert(0, re.sub(r"\..*", "", os.path.basename(passage.name)))
+    return heading_of(titles)
+
+
+def _shown_passages(prediction: Prediction, hits: list[Hit]) -> list[dict[str, Any]]:
+    """The one with the answer comes first, and takes the best one's score."""
+    total = sum(math.exp(lead.log_weight) for lead in prediction.leads)
+    chosen: dict[int, tuple[int, int, float]] = {}
+    if prediction.context_index is not None:
+        best = math.exp(prediction.leads[0].log_weight) / total
+        chosen[prediction.context_index] = (prediction.start or 0, prediction.end or 0, best)
+    for index, start, end, log_weight, features in prediction.leads:
+        relevance = features.get("relevance")
+        if relevance >= _LEAST_RELEVANCE if relevance else hits[index].fit.share >= _LEAST_SHARE:
+            chosen.setdefault(index, (start, end, math.exp(log_weight) / total))
+    return [shown(hits[index].passage, *span) for index, span in chosen.items()]
 
 
 def _without_repeats(

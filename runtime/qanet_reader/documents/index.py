@@ -1,64 +1,69 @@
 """The full-text index of some paths: a cache, in SQLite, that follows their files."""
 
-import hashlib
 import json
 import logging
 import os
 import re
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from qanet_reader.documents.document import Document, Mark
-from qanet_reader.documents.formats import BinaryFileError, read_document
+from qanet_reader.documents.encodings import BinaryFileError
+from qanet_reader.documents.exclusions import holds_credentials
+from qanet_reader.documents.index_files import IndexFile, index_files
 from qanet_reader.documents.passages import passages
-from qanet_reader.documents.walking import File, walk
+from qanet_reader.documents.reading import read_document
+from qanet_reader.documents.terms import terms
+from qanet_reader.documents.walking import File, Scope, Skipped, walk
 from qanet_reader.errors import InputError
-from qanet_reader.files.writing import cache_directory
-from qanet_reader.text.cleaning import Cleaned
+from qanet_reader.threads import stop_if_cancelled
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 1  # Changes with the tables, and with the way that files become passages.
 _SCHEMA = """
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, stamp TEXT, fault TEXT, cause TEXT);
     CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, file BLOB, content TEXT);
     CREATE INDEX IF NOT EXISTS by_file ON passages (file);
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
-        title, text, content = '', tokenize = 'porter unicode61 remove_diacritics 2');
-    CREATE TABLE IF NOT EXISTS total (passages INTEGER);
-    INSERT INTO total SELECT 0 WHERE NOT EXISTS (SELECT * FROM total);
+        title, text, content = '', tokenize = 'ascii');
+    CREATE TABLE IF NOT EXISTS total (passages INTEGER, has_traces INTEGER);
+    INSERT INTO total SELECT 0, 0 WHERE NOT EXISTS (SELECT * FROM total);
     PRAGMA user_version = 1;
     COMMIT;
 """
 _SECONDS_PER_COMMIT = 1.0
 _PATIENCE = 600  # Seconds to wait for another process's commit.
 
-Read = tuple[File, str | None, str | None, list[Document]]
+
+class _Read(NamedTuple):
+    file: File
+    passages: list[Document]
+    fault: str | None = None  # The kind that it is skipped as.
+    cause: str | None = None
 
 
 class Index:
-    """One connection, for one thread at a time."""
+    """One connection, for one thread at a time. `names` are the scope's roots as they are shown."""
 
-    def __init__(self, roots: Sequence[str]) -> None:
-        self._roots = roots
-        names = json.dumps([_VERSION, *map(os.path.realpath, roots)])
-        self.path = (
-            cache_directory() / "indexes" / f"{hashlib.sha256(names.encode()).hexdigest()[:24]}.db"
-        )
+    def __init__(self, names: Sequence[str], scope: Scope, *, is_kept: bool = True) -> None:
+        self._names, self._scope, self._is_kept = names, scope, is_kept
+        self.file = IndexFile.of(scope)
         self._database: sqlite3.Connection | None = None
-        self._reported: set[str] = set()
 
     @property
     def database(self) -> sqlite3.Connection:
+        if self._database is None and not self._is_kept:
+            self._database = _connected(":memory:")
         if self._database is None:
             try:
-                self.path.parent.mkdir(0o700, parents=True, exist_ok=True)  # It holds their text.
-                self._database = _connected(self.path)
+                list(index_files())  # Which deletes those that are of no more use.
+                self.file.create(self._scope)
+                self._database = _connected(self.file.path)
             except (OSError, sqlite3.OperationalError) as error:
                 logger.warning(
                     "The index is not kept (%s). Set QANET_CACHE to another folder.", error
@@ -73,55 +78,75 @@ class Index:
 
     def discard(self) -> None:
         self.close()
-        for end in ("", "-wal", "-shm"):
-            Path(f"{self.path}{end}").unlink(missing_ok=True)
+        self.file.delete()
 
-    def refresh(self, progress: bool = False) -> dict[str, int]:
-        """Read what has changed, and count what was skipped. A kill loses a second's work."""
-        skipped = Counter[str]()
+    def refresh(self, progress: bool = False) -> Skipped:
+        """Read what has changed, and say what was skipped. A kill loses a second's work."""
+        for name, root in zip(self._names, self._scope.roots, strict=True):
+            if not os.path.exists(root):
+                self.discard()
+                raise FileNotFoundError(f"{name}: this file or folder is gone.")
+        skipped = Skipped()
         stored = dict(self.database.execute("SELECT key, stamp FROM files"))
-        changed = [f for f in walk(self._roots, skipped) if stored.pop(f.key, None) != f.stamp]
+        changed = [f for f in walk(self._scope, skipped) if stored.pop(f.key, None) != f.stamp]
         self._store([], gone=list(stored))
         done, since = [], time.monotonic()
         for file in _counted(changed) if progress and changed else changed:
             if not self._is_current(file):  # Another process may have got there.
-                done.append(_read(file))
+                done.append(_read(file, self._scope.ignore))
             if time.monotonic() - since > _SECONDS_PER_COMMIT / 2:
                 self._store(done)
                 done, since = [], time.monotonic()
+                stop_if_cancelled()
         self._store(done)
-        for fault, cause in self.database.execute(
-            "SELECT fault, cause FROM files WHERE fault > ''"
+        self._wipe_traces()
+        for key, fault, cause in self.database.execute(
+            "SELECT key, fault, cause FROM files WHERE fault > ''"
         ):
-            skipped[fault] += 1
-            if fault == "unreadable" and cause not in self._reported:
-                self._reported.add(cause)
-                logger.info("Skipped %s", json.loads(cause))
-        return dict(+skipped)
+            skipped.counts[fault] += 1
+            skipped.causes |= {key: json.loads(cause)} if cause else {}
+        return skipped
+
+    def add(self, documents: Sequence[Document]) -> None:
+        """In place of `refresh`, for streams, which can be read only once: one for each name."""
+        files = (File(f"{number}/".encode(), "", "", True) for number in range(len(documents)))
+        self._store([_Read(f, list(passages(d))) for f, d in zip(files, documents, strict=True)])
+
+    def name(self, key: bytes) -> str:
+        root, below = self._names[int(key.split(b"/")[0])], _below(key)
+        return os.path.join(root, below) if below else root
 
     def passage(self, row: int) -> Document:
         query = "SELECT file, content FROM passages WHERE id = ?"
         key, content = self.database.execute(query, (row,)).fetchone()
-        number, below = os.fsdecode(key).split("/", 1)
-        root = self._roots[int(number)]
-        return _loaded(os.path.join(root, below) if below else root, content)
+        return _loaded(self.name(key), content)
 
-    def searched_words(self, passage: Document) -> tuple[str, str]:
-        """Its file's name with its headings, and its text."""
-        root = next(root for root in self._roots if passage.name.startswith(root))
-        return _words(passage, passage.name[len(root) :])
+    def title(self, passage: Document) -> str:
+        """Its file's name below the folder, and its headings."""
+        root = max((name for name in self._names if passage.name.startswith(name)), key=len)
+        return _title(passage, passage.name[len(root) :])
+
+    def _wipe_traces(self) -> None:
+        """The terms of deleted text stay in FTS5's segments, and its pages in the log."""
+        execute = self.database.execute
+        if execute("SELECT has_traces FROM total").fetchone()[0]:
+            execute("INSERT INTO words (words) VALUES ('optimize')")
+            if not execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                execute("UPDATE total SET has_traces = 0")
 
     def _is_current(self, file: File) -> bool:
         query = "SELECT count(*) FROM files WHERE key = ? AND stamp = ?"
         return bool(self.database.execute(query, (file.key, file.stamp)).fetchone()[0])
 
-    def _store(self, files: list[Read], gone: Sequence[bytes] = ()) -> None:
+    def _store(self, files: list[_Read], gone: Sequence[bytes] = ()) -> None:
         if not files and not gone:
             return
         with self.database as database:
             database.execute("BEGIN IMMEDIATE")
             change = -sum(map(self._remove, [*gone, *(file.key for file, *_ in files)]))
-            for file, fault, cause, stretches in files:
+            if change or gone:
+                database.execute("UPDATE total SET has_traces = 1")
+            for file, stretches, fault, cause in files:
                 database.execute(
                     "INSERT INTO files VALUES (?, ?, ?, ?)", (file.key, file.stamp, fault, cause)
                 )
@@ -158,6 +183,7 @@ def _connected(path: Path | str) -> sqlite3.Connection:
         with suppress(sqlite3.OperationalError):  # It does not wait for another process.
             database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = NORMAL")
+        database.execute("PRAGMA secure_delete = ON")
     except sqlite3.DatabaseError:
         database.close()
         raise
@@ -170,12 +196,19 @@ def _counted(files: list[File]) -> Iterator[File]:
     yield from tqdm(files, "Indexing", unit="file", delay=1, mininterval=0.5, leave=False)
 
 
-def _read(file: File) -> Read:
+def _read(file: File, keeps_secrets: bool) -> _Read:
     try:
-        return file, None, None, list(passages(read_document(Path(file.path), file.path)))
+        document = read_document(Path(file.path), file.path)
     except InputError as error:
         fault = "binary" if isinstance(error, BinaryFileError) else "unreadable"
-        return file, fault, json.dumps(str(error)), []
+        return _Read(file, [], fault, json.dumps(str(error).removeprefix(file.path).lstrip(":, ")))
+    if (
+        keeps_secrets
+        and not file.is_named
+        and holds_credentials(Path(file.path).name, document.text)
+    ):
+        return _Read(file, [], "secret")
+    return _Read(file, list(passages(document)))
 
 
 def _loaded(name: str, content: str) -> Document:
@@ -187,8 +220,10 @@ def _below(key: bytes) -> str:
     return os.fsdecode(key).split("/", 1)[1]
 
 
-def _words(passage: Document, name: str) -> tuple[str, str]:
+def _title(passage: Document, name: str) -> str:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|_|\.\w{1,8}(\.gz)?$", " ", name)
-    title = " ".join([name, *(heading for _, _, heading in passage.headings)])
-    both = (title, Cleaned(passage.text, lambda _: False).text)
-    return tuple(text.encode(errors="replace").decode() for text in both)  # type: ignore[return-value]
+    return " . ".join([name, *(heading for _, _, heading in passage.headings)])
+
+
+def _words(passage: Document, name: str) -> tuple[str, str]:
+    return " ".join(terms(_title(passage, name))), " ".join(terms(passage.text))

@@ -1,10 +1,13 @@
-"""Adds to a result where each span stands."""
+"""Says where an answer stands, and cuts the passages that a person is shown."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
 from qanet_reader.decoding.predictions import Prediction
 from qanet_reader.documents.document import Document
+from qanet_reader.documents.passages import SHOWN_WORDS
 from qanet_reader.text.sentences import sentence_around
 
 _AROUND = 600  # Characters of an excerpt on each side of the sentence.
@@ -18,15 +21,29 @@ def placed(prediction: Prediction, documents: Sequence[Document]) -> dict[str, A
         if item["context_index"] is None:
             continue
         document, start, end = documents[item["context_index"]], item["start"], item["end"]
-        text, mark = document.text, document.mark_at(start)
-        first, last = sentence_around(text, start, end)
+        first, last = sentence_around(document.text, start, end)
         cuts = (max(0, first - _AROUND), first, start, end, last, last + _AROUND)
         item |= {
-            "start": mark.source,
+            "start": document.mark_at(start).source,
             "end": document.mark_at(end - 1).source + 1,
             "file": document.name,
-            document.unit: mark.number,
-            "sentence": text[first:last],
-            "excerpt": [text[cuts[at] : cuts[at + 1]] for at in range(5)],
+            **document.place(start),
+            "sentence": document.text[first:last],
+            "excerpt": [document.text[cuts[at] : cuts[at + 1]] for at in range(5)],
         }
     return result
+
+
+def shown(passage: Document, start: int, end: int, score: float) -> dict[str, Any]:
+    """A passage for a person to read. A long one is cut down to the words around a span."""
+    words = [word.span() for word in re.finditer(r"\S+", passage.text)]
+    middle = bisect_left(words, ((start + end) // 2, 0))
+    first = max(0, min(middle - SHOWN_WORDS // 2, len(words) - SHOWN_WORDS))
+    start, end = words[first][0], words[min(first + SHOWN_WORDS, len(words)) - 1][1]
+    return {
+        "file": passage.name,
+        **passage.place(start),
+        "headings": [text for _, _, text in passage.headings],
+        "text": passage.text[start:end],
+        "score": score,
+    }

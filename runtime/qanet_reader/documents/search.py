@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.index import Index
-from qanet_reader.text.cleaning import Cleaned
+from qanet_reader.documents.terms import terms
 from qanet_reader.text.sentences import sentences
-from qanet_reader.text.terms import COMMON, plain_words, rarity, share, stems
-from qanet_reader.text.words import stem
+from qanet_reader.text.terms import rarity, share
 
 _MOST_TERMS = 32
 # Only passages that have one of the rarest terms are ranked, so time hardly grows with the folder.
 _MOST_RANKED = 2500
-_CANDIDATES = 20
 _RANKED = "SELECT bm25(words, 2, 1), rowid FROM words WHERE words MATCH ? ORDER BY 1 LIMIT ?"
 _COUNTED = "SELECT count(*) FROM words WHERE words MATCH ?"
 
@@ -22,11 +20,11 @@ _COUNTED = "SELECT count(*) FROM words WHERE words MATCH ?"
 class Fit(NamedTuple):
     """Each is from 0 to 1. A share counts each of the question's terms by its rarity."""
 
-    bm25: float  # Over the best passage's.
-    share: float  # Of the terms, in the passage or its title.
-    in_sentence: float  # The same for its best sentence.
-    in_opening: float  # The same for its title and first words, which tend to name its subject.
-    pairs: float  # The share of neighbouring terms that are neighbours in the passage too.
+    bm25: float = 0  # Over the best passage's.
+    share: float = 0  # Of the terms, in the passage or its title.
+    in_sentence: float = 0  # The same for its best sentence.
+    in_opening: float = 0  # The same for its title and first words, which tend to name its subject.
+    pairs: float = 0  # The share of neighbouring terms that are neighbours in the passage too.
 
 
 # The log-odds that each adds. `python -m benchmarks.folders fit` fits them.
@@ -42,37 +40,39 @@ class Hit(NamedTuple):
         return sum(map(operator.mul, WEIGHTS, self.fit))
 
 
-def search(index: Index, question: str) -> list[Hit]:
-    """From the best down."""
-    words = plain_words(Cleaned(question, lambda _: False).text)
-    terms = list(dict.fromkeys([w for w in words if w not in COMMON] or words))[-_MOST_TERMS:]
+def search(index: Index, question: str, count: int, *, or_any: bool = False) -> list[Hit]:
+    """The best of three times as many by BM25. `or_any` fills up with ones that do not match."""
+    asked = list(dict.fromkeys(terms(question)))[-_MOST_TERMS:]
     with index.database as database:
         database.execute("BEGIN")  # One view, whatever another process writes.
         total = database.execute("SELECT passages FROM total").fetchone()[0]
-        counts = {t: database.execute(_COUNTED, (_any([t]),)).fetchone()[0] for t in terms}
+        counts = {t: database.execute(_COUNTED, (_any([t]),)).fetchone()[0] for t in asked}
         ranked = [
-            hit
-            for query in _queries(counts)
-            for hit in database.execute(_RANKED, (query, _CANDIDATES))
+            hit for q in _queries(counts) for hit in database.execute(_RANKED, (q, 3 * count))
         ]
-        best = [(score, index.passage(row)) for score, row in sorted(ranked)[:_CANDIDATES]]
-    weights = {stem(t): rarity(n, total) for t, n in counts.items()}
-    asked = set(pairwise(map(stem, terms)))
+        scores = {row: score for score, row in sorted(ranked)[: 3 * count]}
+        first_rows = database.execute("SELECT id FROM passages LIMIT ?", (count * or_any,))
+        others = [
+            Hit(index.passage(row), Fit()) for (row,) in first_rows.fetchall() if row not in scores
+        ]
+        matching = [(score, index.passage(row)) for row, score in scores.items()]
+    weights = {term: rarity(holding, total) for term, holding in counts.items()}
+    pairs = set(pairwise(asked))
 
     def fit(score: float, passage: Document) -> Fit:
-        title, text = index.searched_words(passage)
-        named, by_sentence = stems(title), [stems(text[a:b]) for a, b in sentences(text)]
+        named = terms(index.title(passage))
+        by_sentence = [terms(passage.text[start:end]) for start, end in sentences(passage.text)]
         running = [term for sentence in by_sentence for term in sentence]
         return Fit(
-            score / best[0][0],
+            score / matching[0][0],
             share(weights, named + running),
             max((share(weights, sentence) for sentence in by_sentence), default=0),
             share(weights, named + running[:8]),
-            len(asked.intersection(pairwise(named + running))) / max(1, len(asked)),
+            len(pairs.intersection(pairwise(named + running))) / max(1, len(pairs)),
         )
 
-    hits = (Hit(passage, fit(score, passage)) for score, passage in best)
-    return sorted(hits, key=lambda hit: -hit.log_odds)
+    hits = (Hit(passage, fit(score, passage)) for score, passage in matching)
+    return [*sorted(hits, key=lambda hit: -hit.log_odds), *others][:count]
 
 
 def _queries(counts: dict[str, int]) -> list[str]:

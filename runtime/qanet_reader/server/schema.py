@@ -1,7 +1,8 @@
-"""Describes `POST /answer` for OpenAPI. `parse_request` does the checking, as for `predict`."""
+"""Describes the routes for OpenAPI. `parse_request` does the checking, as for `predict`."""
 
 from typing import Any
 
+from qanet_reader.documents.folder import MAX_PASSAGES
 from qanet_reader.text.requests import MAX_TOP_K
 
 
@@ -42,6 +43,12 @@ _SPAN = {
         **_TEXTS,
     ),
 }
+_PASSAGE = {key: _SPAN[key] for key in ("file", "line", "page", "paragraph")} | {
+    "headings": _field("array", "Those that it stands under.", **_TEXTS),
+    "text": _field("string", "At most 200 words."),
+    "score": _field("number", "How likely it is the one that the question is about."),
+}
+_PASSAGES = _field("array", "Best first.", items={"type": "object", "properties": _PASSAGE})
 _RESULT = _ID | _SPAN
 _RESULT |= {
     "best_span_str": _field("string", "The same as answer."),
@@ -49,15 +56,27 @@ _RESULT |= {
     "candidates": _field("array", "Best first.", items={"type": "object", "properties": _SPAN}),
     "question_truncated": _field("boolean", "Only the question's end was read."),
     "skipped": _field("object", "How many files of each kind a search has left out."),
+    "skipped_files": _field("array", "The file and the cause, for each that could not be read."),
+    "passages": _PASSAGES,
 }
 _ERROR = _ID | {"error": _field("string", "The cause.")}
+_ERRORS = {
+    "400": _json("The request cannot be used.", _ERROR, ["error"]),
+    "403": _json("It comes from another site's page.", _ERROR, ["error"]),
+    "413": _json("The request is too large.", _ERROR, ["error"]),
+    "503": _json("The documents are gone, or the index cannot be written.", _ERROR, ["error"]),
+}
+_SEARCH = {
+    "question": _REQUEST["question"],
+    "top_k": _field("integer", "How many passages.", minimum=1, maximum=MAX_PASSAGES, default=3),
+}
 
 ANSWER = {
     "requestBody": _json("One line of predict.", _REQUEST, ["question"]) | {"required": True},
-    "responses": {
-        "200": _json("An answer, or none.", _RESULT, ["answer", "score", "candidates"]),
-        "400": _json("The request cannot be used.", _ERROR, ["error"]),
-        "413": _json("The request is too large.", _ERROR, ["error"]),
-        "503": _json("The index cannot be written.", _ERROR, ["error"]),
-    },
+    "responses": {"200": _json("An answer, or none.", _RESULT, ["answer", "score", "candidates"])}
+    | _ERRORS,
+}
+SEARCH = {
+    "requestBody": _json("A question.", _SEARCH, ["question"]) | {"required": True},
+    "responses": {"200": {"content": {"application/json": {"schema": _PASSAGES}}}} | _ERRORS,
 }

@@ -3,7 +3,6 @@
 import ipaddress
 import socket
 import sys
-from collections.abc import Sequence
 
 import uvicorn
 
@@ -13,8 +12,8 @@ from qanet_reader.errors import InputError
 from qanet_reader.server.app import make_app
 
 
-def serve(reader: BaseReader, paths: Sequence[str], host: str, port: int) -> None:
-    folder = Folder(reader, *paths) if paths else None
+def serve(reader: BaseReader, folder: Folder | None, host: str, port: int) -> None:
+    host = host.strip("[]")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=512)
@@ -26,10 +25,12 @@ def serve(reader: BaseReader, paths: Sequence[str], host: str, port: int) -> Non
         for kind, count in sorted(folder.refresh(progress=True).items()) if folder else ():
             print(f"Skipped: {count} {kind}.", file=sys.stderr)
         name = f"[{address}]" if ":" in address else address
-        hosts = ["localhost", "127.0.0.1", "[::1]", name, host]
+        hosts = ["localhost", "127.0.0.1", "::1", address, host.lower()]
         if not ipaddress.ip_address(address).is_loopback:
             hosts = ["*"]
             print("There is no login: whoever reaches this port can ask.", file=sys.stderr)
         print(f"Serving on http://{name}:{port}", flush=True)
-        config = uvicorn.Config(make_app(reader, folder, hosts), log_level="warning")
+        app = make_app(reader, folder, hosts)
+        # Otherwise it would wait for ever for a client that has sent half of a request.
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
         uvicorn.Server(config).run([listener])

@@ -19,8 +19,10 @@ _LIGATURES = dict(
 )
 _HAS_MARKS = regex.compile(r"[\x08\x1b\x9b\xad\u2060\ufb00-\ufb06]")
 _MARKS = regex.compile(rf"{TERMINAL_CODES}|\xad(?:{_LINE_END}(?=\p{{L}}))?|[\u2060\ufb00-\ufb06]")
+_JOINING = r"(?:and|or|to|nor|vs|versus)\b"  # As in "pre- and post-war".
 _SPLIT_WORD = regex.compile(
-    rf"[-\u2010](?<=(?P<left>\p{{L}}{{1,40}}).){_LINE_END}(?=(?P<right>\p{{L}}{{1,40}}))"
+    rf"[-\u2010](?<=(?P<left>\p{{L}}{{1,40}}).)"
+    rf"(?:{_LINE_END}|(?P<space> )(?!{_JOINING}))(?=(?P<right>\p{{L}}{{1,40}}))"
 )
 _NO_SPACE = regex.compile(
     r"""[.!?](?=\S)(?<=\S.)(?:
@@ -36,9 +38,11 @@ _NEARBY = 2000  # Characters on each side in which another spelling of a split w
 IsWord = Callable[[str], bool]
 
 
-def printable(text: str) -> str:
-    """The text on one line, without the control characters that a terminal would act on."""
-    return regex.sub(r"[\s\p{Cc}\p{Cs}]+", " ", regex.sub(TERMINAL_CODES, "", text))
+def printable(text: str, keep_lines: bool = False) -> str:
+    """The text without the control characters that a terminal would act on, on one line."""
+    controls = r"[\p{Cc}\p{Cs}\p{Bidi_Control}\u2028\u2029]"
+    pattern = rf"(?![\n\t]){controls}" if keep_lines else rf"(?:\s|{controls})+"
+    return regex.sub(pattern, " ", regex.sub(TERMINAL_CODES, "", text))
 
 
 class _Edit:
@@ -73,8 +77,9 @@ class Cleaned:
             self._apply(
                 [(m.start(), m.end(), _LIGATURES.get(m[0], "")) for m in _MARKS.finditer(text)]
             )
-        if "\n" in text or "\r" in text:
-            self._apply([_rejoined(m, is_word) for m in _SPLIT_WORD.finditer(self.text)])
+        splits = ((m, _rejoined(m, is_word)) for m in _SPLIT_WORD.finditer(self.text))
+        # Within a line it may be a dash, so it goes only where the word is known to be split.
+        self._apply([change for m, change in splits if not m["space"] or _is_split(m, is_word)])
         self._apply([(m.end(), m.end(), " ") for m in _NO_SPACE.finditer(self.text)])
 
     @property
@@ -92,6 +97,11 @@ class Cleaned:
         if changes:
             self._edits.append(_Edit(self.text, changes))
             self.text = self._edits[-1].text
+
+
+def _is_split(match: regex.Match, is_word: IsWord) -> bool:
+    whole = match["left"] + match["right"]
+    return match["right"].islower() and is_word(whole.lower())
 
 
 def _rejoined(match: regex.Match, is_word: IsWord) -> tuple[int, int, str]:

@@ -4,7 +4,8 @@
 const form = document.querySelector("form");
 const byId = (id) => document.getElementById(id);
 const percent = (p) => (p < 0.005 ? "under 1%" : p > 0.995 ? "over 99%" : `${Math.round(100 * p)}%`);
-let latest = 0;
+const PATIENCE = 120_000; // Milliseconds. The first question may have a folder to index.
+let running;
 
 function element(name, text, className = "") {
   return Object.assign(document.createElement(name), { textContent: text, className });
@@ -20,60 +21,82 @@ function placeOf(span) {
   return unit ? `${span.file}, ${unit} ${span[unit]}` : "Your passage";
 }
 
-function excerptOf(span, passage) {
-  if (span.excerpt) return span.excerpt;
-  const points = Array.from(passage); // Offsets count code points, and JavaScript does not.
-  return ["", points.slice(0, span.start).join(""), span.answer, points.slice(span.end).join(""), ""];
+// The text with the answer marked. `before` is what leads up to it, since it may occur twice.
+function marked(text, answer, before) {
+  const lead = before.slice(-40).trimStart();
+  const at = text.includes(lead + answer) ? text.indexOf(lead + answer) + lead.length : text.indexOf(answer);
+  if (!answer || at < 0) return [text];
+  return [text.slice(0, at), element("mark", answer), text.slice(at + answer.length)];
 }
 
-function highlight(span, passage, chosen) {
-  const [earlier, before, answer, after, later] = excerptOf(span, passage);
-  const box = byId("excerpt");
-  const mark = element("mark", answer);
-  box.replaceChildren(element("span", earlier, "around"), before, mark, after, element("span", later, "around"));
-  box.scrollTop = mark.offsetTop - box.clientHeight / 2;
-  byId("place").textContent = placeOf(span);
-  for (const button of byId("candidates").querySelectorAll("button")) {
-    button.setAttribute("aria-pressed", button === chosen);
+function figure(passage, parts) {
+  const [box, caption, quote] = ["figure", "figcaption", "blockquote"].map((name) => element(name, ""));
+  caption.append(element("strong", (passage.headings ?? []).join(" \u203a ")), placeOf(passage));
+  quote.append(...parts);
+  quote.tabIndex = 0;
+  box.append(caption, quote);
+  return box;
+}
+
+function figuresOf(result, pasted) {
+  if (pasted === undefined) {
+    const before = result.answer ? result.excerpt[0] + result.excerpt[1] : "";
+    return result.passages.map((p, at) => figure(p, marked(p.text, at ? "" : result.answer, before)));
   }
+  if (!result.answer) return [];
+  const points = Array.from(pasted); // Offsets count code points, and JavaScript does not.
+  const [before, after] = [points.slice(0, result.start), points.slice(result.end)];
+  return [figure({}, [before.join(""), element("mark", result.answer), after.join("")])];
 }
 
-function show(result, passage) {
-  const [best] = result.candidates;
+function fill(id, lines) {
+  byId(id).hidden = !lines.length;
+  byId(id).querySelector("ol, ul").replaceChildren(...lines.map((line) => element("li", line)));
+}
+
+function show(result, pasted) {
+  const figures = figuresOf(result, pasted);
   const cut = result.question_truncated ? " Only the end of the question was read." : "";
-  if (result.answer) {
-    say(result.answer, `Probability ${percent(result.score)}.${cut}`);
-  } else {
-    const guess = best ? `The best guess is \u201c${best.answer}\u201d.` : "No text matches the question.";
-    say("No answer", `Probability ${percent(result.no_answer_probability)}. ${guess}${cut}`);
-  }
-  byId("found").hidden = !best;
-  byId("found").className = result.answer ? "" : "declined";
-  byId("candidates").replaceChildren();
-  for (const span of result.candidates) {
-    if (span !== best && !/[\p{L}\p{N}]/u.test(span.answer)) continue;
-    const button = element("button", "");
-    const where = span.file ? `${placeOf(span)} \u00b7 ` : "";
-    button.append(element("span", span.answer), element("small", where + percent(span.score)));
-    button.addEventListener("click", () => highlight(span, passage, button));
-    byId("candidates").appendChild(element("li", "")).append(button);
-    if (span === best) highlight(span, passage, button);
-  }
+  if (result.answer) say(result.answer, `Probability ${percent(result.score)}.${cut}`);
+  else if (figures.length) say("No answer", `No short answer is sure enough.${cut}`);
+  else say("No answer", `The text does not seem to say.${cut}`);
+  byId("found").hidden = !figures.length;
+  byId("passages-title").textContent = result.answer ? "Where it says so" : "These passages may help";
+  byId("passages").replaceChildren(...figures);
+  const mark = document.querySelector("mark");
+  if (mark) mark.parentNode.scrollTop = mark.offsetTop - mark.parentNode.clientHeight / 2;
+
+  const guesses = result.candidates.slice(result.answer ? 1 : 0).filter((span) => span.score >= 0.01);
+  fill("guesses", guesses.map((span) => `${span.answer} (${percent(span.score)}) \u00b7 ${placeOf(span)}`));
+  const counts = Object.entries(result.skipped ?? {}).map(([kind, count]) => `${count} ${kind}`);
+  fill("skipped", (result.skipped_files ?? []).map(({ file, cause }) => `${file}: ${cause}`));
+  byId("skipped").hidden = !counts.length;
+  byId("skipped").querySelector("summary").textContent = `Skipped: ${counts.join(", ")}`;
+}
+
+function clear() {
+  for (const id of ["found", "guesses", "skipped"]) byId(id).hidden = true;
+  byId("passages").replaceChildren();
 }
 
 async function ask(event) {
   event.preventDefault();
-  const own = ++latest;
+  running?.abort(); // The server then stops its work on the last question.
+  const request = (running = new AbortController());
+  const timer = setTimeout(() => request.abort(), PATIENCE);
   const context = form.source.value === "passage" ? byId("passage").value : undefined;
   const body = JSON.stringify({ question: byId("question").value, context, top_k: 4, distinct: true });
-  byId("found").hidden = true;
+  const headers = { "Content-Type": "application/json" };
+  clear();
   say("", "Reading\u2026");
-  const result = await fetch("answer", { method: "POST", headers: { "Content-Type": "application/json" }, body })
+  const result = await fetch("answer", { method: "POST", headers, body, signal: request.signal })
     .then((response) => response.json())
     .catch(() => ({ error: "The server does not answer. Is it still running?" }));
-  if (own !== latest) return;
+  clearTimeout(timer);
+  if (request !== running) return;
   if (result.error) say("That did not work", result.error);
   else show(result, context);
+  if (byId("verdict").getBoundingClientRect().bottom > innerHeight / 2) byId("verdict").scrollIntoView();
 }
 
 function chooseSource() {
@@ -89,4 +112,4 @@ fetch("health").then((response) => response.json()).then(({ documents }) => {
   byId("sources").hidden = !documents;
   if (documents && !byId("passage").value) form.source.value = "folder";
   chooseSource();
-});
+}).catch(() => say("That did not work", "The server does not answer. Is it still running?"));

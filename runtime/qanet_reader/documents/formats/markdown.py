@@ -1,20 +1,23 @@
 """Reads Markdown without its markup. Offsets and lines stay those of the file."""
 
-import io
 import re
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from qanet_reader.documents.document import Builder, Document
-from qanet_reader.files.streams import decode
+from qanet_reader.documents.builder import Builder
+from qanet_reader.documents.document import Document
+from qanet_reader.documents.encodings import text_of
+from qanet_reader.documents.limits import MAX_NESTING, check_nesting
 
 # Without "text_join", an escape or an entity is a token of its own, and the rest can be found.
-_PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
+_PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 3})
+_PARSER.enable(["table", "strikethrough"]).disable("text_join")
+_ENTRY_OF_CONTENTS = re.compile(r"\[[^]]*\]\(#[^)]*\)")
 
 
-def read(content: io.BytesIO, name: str) -> Document:
-    return _Reading(decode(content.getvalue(), name), name).document()
+def read(content: bytes, name: str) -> Document:
+    return _Reading(text_of(content, name), name).document()
 
 
 class _Reading:
@@ -27,13 +30,15 @@ class _Reading:
     def document(self) -> Document:
         built, tokens, lists = self._built, _PARSER.parse(self._source), 0
         for at, token in enumerate(tokens):
-            if token.map and token.type != "inline":
+            check_nesting(token.level, built.name)
+            if token.map and token.type not in ("inline", "th_open", "td_open"):
                 self._line, self._stop = token.map[0], self._starts[token.map[1]]
                 self._cursor = self._starts[self._line]
             if token.type == "heading_open":
                 built.heading(int(token.tag[1]), _text_of(tokens[at + 1]))
             elif token.type == "inline":
-                self._inline(token)
+                if not (lists and _ENTRY_OF_CONTENTS.fullmatch(token.content)):
+                    self._inline(token)
             elif token.type in ("fence", "code_block"):
                 self._cursor = self._starts[self._line + (token.type == "fence")]
                 for line in token.content.splitlines():
@@ -42,21 +47,34 @@ class _Reading:
                 built.part()
             elif token.type == "html_block":
                 self._html(token.content)
-            elif token.type in ("tr_open", "list_item_open"):
+            elif token.type == "list_item_open":
                 built.part("\n")
-                built.add("| " if token.tag == "tr" else "\u2022 ", self._line + 1, self._cursor)
-            elif token.type in ("td_close", "th_close"):
-                built.add(" | ", self._line + 1, self._cursor)
+                if not _ENTRY_OF_CONTENTS.fullmatch(tokens[min(at + 2, len(tokens) - 1)].content):
+                    built.add(
+                        f"{token.info}. " if token.info else "\u2022 ", self._line + 1, self._cursor
+                    )
+            elif token.type in ("th_open", "td_open"):
+                built.begin_cell(token.tag == "th")
+            elif token.type in ("table_open", "tr_open", "table_close"):
+                {
+                    "table_open": built.begin_table,
+                    "tr_open": built.begin_row,
+                    "table_close": built.end_table,
+                }[token.type]()
             elif token.tag in ("ul", "ol") and (lists := lists + token.nesting):
                 continue
-            elif token.nesting < 0 and not token.hidden and token.tag not in ("li", "tr", "thead"):
+            elif token.nesting < 0 and not token.hidden and token.tag != "li":
                 built.part()
         return built.document()
 
     def _inline(self, token: Token) -> None:
-        is_named_link = False
+        is_named_link, is_struck = False, False
         for child in token.children or ():
-            if child.type in ("text", "code_inline"):
+            if child.tag == "s":
+                is_struck = child.nesting > 0
+            elif is_struck:
+                self._pass(child.content)
+            elif child.type in ("text", "code_inline"):
                 self._add(child.content)
             elif child.type == "text_special":
                 self._add(child.content, written=child.markup)
@@ -74,13 +92,10 @@ class _Reading:
                 self._cursor = match.end() if match else self._cursor
 
     def _html(self, markup: str) -> None:
-        from bs4 import BeautifulSoup
-
-        from qanet_reader.documents import html
+        from qanet_reader.documents.formats import html  # Its parser takes long to import.
 
         self._built.part()
-        page = BeautifulSoup(markup, "html.parser")
-        html.add(page, self._built, self._line + 1, self._pass)
+        html.add(markup, self._built, self._line + 1, self._pass)
         self._built.part()
 
     def _add(self, text: str, written: str | None = None) -> None:

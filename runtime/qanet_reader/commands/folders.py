@@ -1,0 +1,61 @@
+"""What the commands that take files and folders share."""
+
+import argparse
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from qanet_reader.api import BaseReader
+from qanet_reader.documents.folder import Folder
+from qanet_reader.files.streams import PathOrStr
+from qanet_reader.text.cleaning import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="*", metavar="PATH", help="files and folders; - is standard input"
+    )
+    parser.add_argument(
+        "--exclude", action="append", default=[], metavar="GLOB", help="leave out what matches"
+    )
+    parser.add_argument(
+        "--no-ignore",
+        action="store_true",
+        help="also read what .gitignore names, dependencies, backups and credentials",
+    )
+
+
+def folder_of(args: argparse.Namespace, reader: BaseReader, paths: Iterable[PathOrStr]) -> Folder:
+    return Folder(reader, *paths, exclude=args.exclude, ignore=not args.no_ignore)
+
+
+def report_skipped(counts: dict[str, int], hint: str = "") -> None:
+    if counts:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
+        print(f"Skipped: {kinds}.{hint}", file=sys.stderr)
+
+
+def place_of(item: dict[str, Any]) -> str:
+    unit = next(unit for unit in ("line", "page", "paragraph") if item[unit])
+    return printable(item["file"]) + (
+        f":{item[unit]}" if unit == "line" else f", {unit} {item[unit]}"
+    )
+
+
+def show_passages(passages: list[dict[str, Any]]) -> None:
+    for passage in passages:
+        trail = printable(" > ".join(passage["headings"]))
+        print(f"\n{place_of(passage)}  {trail}".rstrip())
+        first, _, rest = printable(passage["text"], keep_lines=True).expandtabs().partition("\n")
+        for line in filter(str.strip, [first, *textwrap.dedent(rest).splitlines()]):
+            print(
+                textwrap.fill(
+                    line,
+                    100,
+                    initial_indent="  ",
+                    subsequent_indent="  ",
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
+            )

@@ -1,0 +1,119 @@
+"""Collects a document piece by piece, and spells its tables out."""
+
+from typing import NamedTuple
+
+from qanet_reader.documents.document import Document, Mark
+from qanet_reader.documents.limits import check_length
+from qanet_reader.documents.tables import Cell, Piece, spelt_out
+
+
+class _Break(NamedTuple):
+    gap: str
+
+
+class _Heading(NamedTuple):
+    level: int
+    text: str
+
+
+Event = Piece | _Break | _Heading
+
+
+class Builder:
+    def __init__(self, name: str, unit: str) -> None:
+        self.name, self._unit = name, unit
+        self._events: list[Event] = []
+        self._tables: list[list[list[Cell]]] = []  # The open ones, with their rows so far.
+        self._length = 0
+
+    def add(self, text: str, number: int, source: int | None = None) -> None:
+        """`number` is the line, page or paragraph, and `source` the offset in the file."""
+        self._emit(Piece(text, number, source))
+
+    def part(self, gap: str = "\n\n") -> None:
+        """What is added next starts a new block or line."""
+        self._emit(_Break(gap))
+
+    def heading(self, level: int, text: str) -> None:
+        """Call it before adding the heading's text."""
+        self.part()
+        if text.strip():
+            self._emit(_Heading(level, " ".join(text.split())))
+
+    def include(self, document: Document, number: int) -> None:
+        """A document that is one cell, chapter or part of this one."""
+        done = 0
+        for offset, level, text in document.headings:
+            self.add(document.text[done:offset].rstrip(), number)
+            self.heading(level, text)
+            done = offset
+        self.add(document.text[done:].rstrip(), number)
+        self.part()
+
+    def begin_table(self) -> None:
+        self._tables.append([])
+
+    def begin_row(self) -> None:
+        self._tables[-1].append([])
+
+    def begin_cell(self, is_header: bool = False) -> None:
+        self._tables[-1][-1].append(Cell([], is_header))
+
+    def end_table(self) -> None:
+        rows = [row for row in self._tables.pop() if row]
+        events = [event for row in rows for cell in row for event in cell.pieces]
+        self.part()
+        if any(isinstance(event, _Heading) for event in events) or all(len(r) < 2 for r in rows):
+            for cell in (cell for row in rows for cell in row):  # It only lays a page out.
+                for event in (*cell.pieces, _Break("\n\n")):
+                    self._emit(event)
+            return
+        for row in spelt_out([[_on_one_line(cell) for cell in row] for row in rows]):
+            for piece in row:
+                self._emit(piece)
+            self.part()
+
+    def document(self) -> Document:
+        texts, marks, headings = list[str](), [Mark(0, 1, 0)], []
+        length, gap, heading = 0, "", None
+        for event in self._events:
+            if isinstance(event, _Break):
+                gap = max(gap, event.gap, key=lambda space: space.count("\n")) if length else ""
+            elif isinstance(event, _Heading):
+                heading = event
+            elif event.text.strip() or (length and not gap):
+                start = length + len(gap)
+                marks.append(
+                    Mark(start, event.number, start if event.source is None else event.source)
+                )
+                headings += [(start, *heading)] if heading else []
+                texts += [gap, event.text]
+                length, gap, heading = start + len(event.text), "", None
+        return Document(self.name, "".join(texts), self._unit, marks, headings)
+
+    def _emit(self, event: Event) -> None:
+        for rows in reversed(self._tables):
+            if rows and rows[-1]:
+                rows[-1][-1].pieces.append(event)
+                return
+        self._events.append(event)
+        if isinstance(event, Piece):
+            self._length += len(event.text)
+            check_length(self._length, self.name)
+
+
+def _on_one_line(cell: Cell) -> Cell:
+    pieces: list[Piece] = []
+    for event in cell.pieces:
+        if isinstance(event, Piece) and (pieces or event.text.strip()):
+            pieces.append(event)
+        elif pieces and not pieces[-1].text.endswith(" "):
+            pieces.append(Piece(" ", pieces[-1].number, None))
+    while pieces and not pieces[-1].text.strip():
+        pieces.pop()
+    if pieces:
+        text, number, source = pieces[0]
+        indent = len(text) - len(text.lstrip())
+        pieces[0] = Piece(text[indent:], number, None if source is None else source + indent)
+        pieces[-1] = pieces[-1]._replace(text=pieces[-1].text.rstrip())
+    return Cell(pieces, cell.is_header)

@@ -1,0 +1,130 @@
+"""What anydoc leaves undone: it reads hidden text, and drops headers and footers."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+from xml.dom import minidom
+
+from qanet_reader.documents.formats.packages import open_package
+
+_BODY = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml|ppt/slides/[^/]+\.xml|content\.xml")
+_MARGIN = re.compile(r"word/(header|footer)\d*\.xml|styles\.xml")
+_MAY_HIDE = re.compile(rb'vanish|moveFrom|<\w+:del\b[^>]*/>|hidden|show="(0|false)"|display="none"')
+_OFF = ("0", "false", "off")
+
+
+def as_shown(content: bytes, name: str) -> tuple[bytes, list[str]]:
+    """The file without what is hidden in it, and the lines of its headers and footers."""
+    package = open_package(content, name)
+    styles = [
+        package.read(n)
+        for n in ("word/styles.xml", "styles.xml", "content.xml")
+        if n in package.NameToInfo
+    ]
+    hiding = _hiding_styles(
+        [minidom.parseString(xml) for xml in styles if re.search(rb'vanish|display="none"', xml)]
+    )
+    changed, margins = {}, list[str]()
+    for part in package.namelist():
+        if _is_note_of_hidden_slide(part, package):
+            changed[part] = re.sub(rb"(<a:t>)[^<]*", rb"\1", package.read(part))
+        is_margin = _MARGIN.fullmatch(part)
+        if is_margin or (
+            _BODY.fullmatch(part) and (hiding or _MAY_HIDE.search(package.read(part)))
+        ):
+            tree = minidom.parseString(package.read(part))
+            for element in [e for e in _elements(tree) if _is_hidden(e, hiding)]:
+                element.parentNode.removeChild(element)
+            if is_margin:
+                margins += _margin_lines(tree)
+            else:
+                changed[part] = tree.toxml("utf-8")
+    if changed:
+        with zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
+            for part in package.namelist():
+                written.writestr(part, changed.get(part) or package.read(part))
+        content = copy.getvalue()
+    return content, [line for line in dict.fromkeys(margins) if any(map(str.isalpha, line))]
+
+
+def _is_note_of_hidden_slide(part: str, package: zipfile.ZipFile) -> bool:
+    links = f"ppt/notesSlides/_rels/{part.removeprefix('ppt/notesSlides/')}.rels"
+    slides = (
+        re.findall(rb'slides/[^"/]+', package.read(links)) if links in package.NameToInfo else []
+    )
+    return any(
+        re.search(rb'<p:sld [^>]*show="(0|false)"', package.read(f"ppt/{s.decode()}"))
+        for s in slides
+    )
+
+
+def _elements(node: Any, *names: str) -> Iterator[Any]:
+    return (e for e in node.getElementsByTagName("*") if not names or e.localName in names)
+
+
+def _child(element: Any, *path: str) -> Any:
+    for name in path:
+        element = (
+            next((c for c in element.childNodes if c.localName == name), None) if element else None
+        )
+    return element
+
+
+def _attribute(element: Any, name: str) -> str | None:
+    values = element.attributes.values() if element else ()
+    return next((attribute.value for attribute in values if attribute.localName == name), None)
+
+
+def _hiding_styles(trees: list[Any]) -> set[str | None]:
+    hiding, parents = set(), {}
+    for style in (style for tree in trees for style in _elements(tree, "style")):
+        name = _attribute(style, "styleId") or _attribute(style, "name")
+        if vanish := _child(style, "rPr", "vanish"):
+            hiding |= {name} if _attribute(vanish, "val") not in _OFF else set()
+        elif _attribute(_child(style, "text-properties"), "display") == "none":
+            hiding.add(name)
+        else:
+            parents[name] = _attribute(_child(style, "basedOn"), "val") or _attribute(
+                style, "parent-style-name"
+            )
+    while heirs := {name for name, parent in parents.items() if parent in hiding} - hiding:
+        hiding |= heirs
+    return hiding - {None}
+
+
+def _is_hidden(element: Any, hiding: set[str | None]) -> bool:
+    name = element.localName
+    if name == "r":
+        if vanish := _child(element, "rPr", "vanish"):
+            return _attribute(vanish, "val") not in _OFF
+        styles = (_child(element, "rPr", "rStyle"), _child(element.parentNode, "pPr", "pStyle"))
+        return any(_attribute(style, "val") in hiding for style in styles)
+    if name in ("sp", "graphicFrame", "grpSp"):  # A slide's shapes.
+        slide, properties = (
+            element.ownerDocument.documentElement,
+            next(_elements(element, "cNvPr"), None),
+        )
+        return _attribute(slide, "show") in _OFF or _attribute(properties, "hidden") in (
+            "1",
+            "true",
+        )
+    return (
+        name in ("moveFrom", "hidden-text")
+        or (name == "tr" and bool(_child(element, "trPr", "del")))
+        or (name == "section" and _attribute(element, "display") == "none")
+        or (name in ("span", "p", "h") and _attribute(element, "style-name") in hiding)
+    )
+
+
+def _margin_lines(tree: Any) -> Iterator[str]:
+    def text(node: Any) -> str:
+        if node.localName in ("tab", "br", "s", "line-break"):
+            return " "
+        if node.localName in ("del", "instrText", "Fallback", "drawing", "pPr"):
+            return ""
+        return node.nodeValue or "".join(map(text, node.childNodes))
+
+    for margin in _elements(tree, "hdr", "ftr", "header", "footer"):
+        yield from (text(paragraph).strip() for paragraph in _elements(margin, "p"))

@@ -1,0 +1,48 @@
+"""Turns a file into a document. A format's library is imported only when it is needed."""
+
+import re
+from importlib import import_module
+
+from qanet_reader.documents.document import Document
+from qanet_reader.documents.encodings import BinaryFileError
+from qanet_reader.documents.limits import MAX_BYTES, MAX_MARKUP_BYTES, check_length
+from qanet_reader.errors import InputError
+from qanet_reader.files.streams import PathOrStr, opened
+from qanet_reader.text.requests import MAX_CHARACTERS
+
+# Each module of `formats`, with its suffixes and the most bytes that it reads.
+_FORMATS = {
+    "markdown": ("md markdown", MAX_MARKUP_BYTES),
+    "html": ("html htm xhtml", MAX_MARKUP_BYTES),
+    "rst": ("rst", MAX_MARKUP_BYTES),
+    "notebook": ("ipynb", MAX_BYTES),
+    "mail": ("eml", MAX_BYTES),
+    "pdf": ("pdf", MAX_BYTES),
+    "epub": ("epub", MAX_BYTES),
+    "office": ("docx docm pptx xlsx xlsm odt odp ods rtf", MAX_BYTES),
+    "plain": ("", 4 * MAX_CHARACTERS),
+}
+_MODULES = {suffix: name for name, (suffixes, _) in _FORMATS.items() for suffix in suffixes.split()}
+_SUFFIX = re.compile(r"\.(\w+)(?:\.(?:gz|bz2|xz))?$")
+
+
+def read_document(location: PathOrStr, name: str) -> Document:
+    suffix = match[1] if (match := _SUFFIX.search(str(location).lower())) else ""
+    with opened(location, name) as stream:
+        head = stream.peek(4096)[:4096]
+        module = "pdf" if head.startswith(b"%PDF-") else _MODULES.get(suffix, "plain")
+        if module == "plain" and b"\0\0\0\0" in head:  # Not even UTF-32, so the rest is not read.
+            raise BinaryFileError(f"{name}: this is a binary file, not text.")
+        limit = _FORMATS[module][1]
+        if len(content := stream.read(limit + 1)) > limit:
+            raise InputError(f"{name}: the file passes the limit of {limit:,} bytes. Split it.")
+    read = import_module(f"qanet_reader.documents.formats.{module}").read
+    try:
+        document: Document = read(content, name)
+    except InputError:
+        raise
+    except Exception as error:  # A parser that meets a damaged file may raise anything.
+        kind, cause = (suffix if suffix in _MODULES else module).upper(), str(error) or repr(error)
+        raise InputError(f"{name}: this {kind} file cannot be read: {cause}") from None
+    check_length(len(document.text), name)
+    return document

@@ -1,0 +1,25 @@
+"""Each file stands for a kind of fault that users meet."""
+
+import shutil
+
+import pytest
+
+from qanet_plugin.metrics.answer_scores import exact_and_f1
+from qanet_reader import Folder
+from tests.support import FIXTURES, read_lines
+
+FOLDER = FIXTURES / "documents"
+
+
+@pytest.mark.parametrize("case", read_lines(FOLDER / "cases.jsonl"), ids=lambda case: case["kind"])
+def test_a_file_gives_its_answer_when_named_and_in_its_folder(runtime, case, tmp_path):
+    paths = [FOLDER / case["file"]]
+    if paths[0].is_file():
+        shutil.copy(paths[0], tmp_path)
+        paths.append(tmp_path)
+    for path in paths:
+        result = Folder(runtime, path).answer(case["question"])
+        if case["kind"] != "code-block":
+            assert exact_and_f1(result["answer"], [case["answer"]])[0]
+        assert not case["answer"] or case["answer"] in result["passages"][0]["text"]
+        assert result["line"] == case.get("line", result["line"])
