@@ -13,6 +13,6 @@ done
 # time it only compresses.
 allennlp squad-pack "$WORK_DIR/qanet_verified_manuals" --output-file "$WORK_DIR/packed.tar.gz"
 allennlp squad-tune "$WORK_DIR/packed.tar.gz" "$WORK_DIR/decision.jsonl" --calibrate \
-  --output-file "$WORK_DIR/tuned.tar.gz"
+  --threshold 0.38 --output-file "$WORK_DIR/tuned.tar.gz"
 allennlp squad-pack "$WORK_DIR/tuned.tar.gz" --output-file qanet_plugin/pretrained/qanet-verified.tar.gz
 allennlp export-onnx qanet-verified runtime/qanet_reader/pretrained/qanet-verified.onnx

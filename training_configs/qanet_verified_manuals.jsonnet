@@ -6,6 +6,9 @@
     type: 'finetuned',
     pretrained_file: '$WORK_DIR/qanet_verified',
     teacher: 'deepset/tinyroberta-squad2',
+    min_score: 0.03,
+    // From `python -m benchmarks.folders fit`.
+    ranking: { reader: -0.1, verifier: -0.47, relevance: 0.12, words: 0.55 },
   },
   trainer+: {
     num_epochs: 1,

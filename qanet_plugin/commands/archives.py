@@ -28,7 +28,9 @@ class SquadTune(ModelCommand):
         parser.add_argument("archive", help="a model.tar.gz, which is left as it is")
         parser.add_argument("data", help="the labelled questions")
         parser.add_argument("--output-file", required=True, help="the archive to write")
-        parser.add_argument(
+        choices = parser.add_mutually_exclusive_group()
+        choices.add_argument("--threshold", type=float, help="store this one, and fit none")
+        choices.add_argument(
             "--precision",
             type=float,
             help="in place of the best F1, answer as many questions as possible while the answers "
@@ -43,6 +45,8 @@ class SquadTune(ModelCommand):
 
     @overrides
     def run(self, args: argparse.Namespace) -> None:
+        if args.threshold is not None and not 0 <= args.threshold <= 1:
+            raise InputError(f"--threshold must be from 0 to 1, not {args.threshold:g}.")
         wanted = args.precision
         if wanted is not None:
             if not 0 < wanted <= 100:
@@ -52,6 +56,7 @@ class SquadTune(ModelCommand):
             args.archive,
             args.data,
             args.output_file,
+            threshold=args.threshold,
             precision=wanted,
             calibrate=args.calibrate,
             cuda_device=args.cuda_device,

@@ -33,7 +33,7 @@ from qanet_reader.text.pieces import Pieces
 from qanet_reader.text.windows import UNLABELLED
 
 _DECISION = {"reader": 0.25, "verifier": 0.75}
-_RANKING = {"relevance": 0.5, "words": 0.5, "no_answer": -0.3}
+_RANKING = {"reader": -0.1, "verifier": -0.5, "relevance": 0.1, "words": 0.5}
 _TEMPERATURE = 2.0
 _TRUSTED = math.log(0.01)  # The teacher counts only where it finds the label this likely.
 _RANKED_ONE_IN = 6  # Of the excerpts, for keeping the relevance. Each costs another forward pass.

@@ -28,6 +28,7 @@ def tune(
     data: str,
     output: str,
     *,
+    threshold: float | None = None,
     precision: float | None = None,
     calibrate: bool = False,
     cuda_device: int = -1,
@@ -36,7 +37,9 @@ def tune(
     refuse_to_overwrite([output], [*files_of(archive), data])
     examples = read_examples(data)
     with opened_archive(archive) as contents:
-        return _fit_and_write(contents, examples, output, cuda_device, precision, calibrate)
+        return _fit_and_write(
+            contents, examples, output, cuda_device, precision, calibrate, threshold
+        )
 
 
 def build_ensemble(
@@ -102,6 +105,7 @@ def _fit_and_write(
     cuda_device: int,
     precision: float | None = None,
     calibrate: bool = False,
+    threshold: float | None = None,
 ) -> dict[str, float]:
     archive = load_model(contents.folder, cuda_device)
     predictor = SpanReaderPredictor(archive.model, archive.validation_dataset_reader)
@@ -118,10 +122,10 @@ def _fit_and_write(
             predictor.model.calibration = fit_calibration(_always_answering(predictor, examples)[1])
         settings["calibration"] = predictor.model.calibration
     spans, outcomes = _always_answering(predictor, examples)
-    if precision is None:
-        threshold = best_threshold(outcomes)[1]
-    else:
+    if precision is not None:
         threshold = threshold_for_precision(outcomes, precision)
+    elif threshold is None:
+        threshold = best_threshold(outcomes)[1]
 
     # The stored weights are changed, and not the model's, so that packed vectors stay packed.
     weights = contents.weights()

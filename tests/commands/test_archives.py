@@ -32,6 +32,12 @@ def test_tuning_for_precision_answers_as_many_as_that_allows(tmp_path, allennlp,
     assert json.loads(allennlp("evaluate", new, TRAIN))["avna"] == pytest.approx(100 * 25 / 30)
 
 
+def test_a_chosen_threshold_is_stored(tmp_path, allennlp):
+    new = tmp_path / "new.tar.gz"
+    allennlp("squad-tune", TINY_ARCHIVE, TRAIN, "--output-file", new, "--threshold", "1")
+    assert json.loads(allennlp("evaluate", new, TRAIN))["avna"] == pytest.approx(100 * 20 / 30)
+
+
 def test_the_probe_counts_declined_twins_of_rightly_answered_questions(allennlp, reader):
     twins = make_twins(read_examples(TRAIN), rate=1, seed=0, held_out=True)
     declined = sum(not reader.answer(t.example.question, t.example.contexts).answer for t in twins)

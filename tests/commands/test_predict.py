@@ -74,7 +74,7 @@ def test_evaluate_agrees_with_predict_followed_by_squad_score(tmp_path, predict,
     records += [
         flat(1, ASK["question"], "Bees hum. " * 300 + URANUS, "1781"),
         flat(2, "Why?", ""),
-        flat(3, "", "a", "a"),
+        flat(3, "", "bee", "bee"),
     ]
     data = write_lines(tmp_path / "data.jsonl", records)
     files = ("--predictions-output-file", tmp_path / "evaluated.jsonl")

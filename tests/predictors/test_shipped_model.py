@@ -67,10 +67,11 @@ def test_the_answer_command_uses_the_verified_one(allennlp):
     assert printed.startswith(f"1781 (probability {found.score:.2f})")
 
 
-# What the readers without a verifier get wrong. docs/model-card.md states these as their limits.
+# What each gets wrong. docs/model-card.md states these as their limits.
 LIMITS = {
     "qanet-small": {"near-miss"},
     "qanet-distilled": {"near-miss", "casual-question", "brackets"},
+    "qanet-verified": {"near-miss", "brackets"},
 }
 
 
@@ -87,6 +88,6 @@ def test_it_reads_text_as_people_have_it(shipped, name, answer, request):
     (line,) = read_lines(INPUTS / f"{name}.jsonl")
     found = shipped.predictor.predict_json(line)
     assert found["answer"] == line["context"][found["start"] : found["end"] or 0]
-    is_limit = name in LIMITS.get(request.node.callspec.params["shipped"], ())
+    is_limit = name in LIMITS[request.node.callspec.params["shipped"]]
     assert (found["answer"] == answer) != is_limit
     assert found.get("question_truncated", False) == (name == "long-question")

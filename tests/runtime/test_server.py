@@ -208,5 +208,7 @@ def test_work_stops_when_the_client_leaves(runtime, monkeypatch):
         "headers": [],
         "query_string": b"",
     }
-    asyncio.run(make_app(runtime, None, ["*"])(scope, receive, mock.AsyncMock()))
+    handling = make_app(runtime, None, ["*"])(scope, receive, mock.AsyncMock())
+    with ThreadPoolExecutor() as pool:  # The browser's driver may have a loop in this thread.
+        pool.submit(asyncio.run, handling).result()
     assert 0 < len(passes) < 30  # The whole text takes over 100.

@@ -18,9 +18,9 @@ from qanet_reader.text.windows import Window
 
 # What a decision and a ranking may weigh. docs/verifier.md says what each is.
 DECISION_FEATURES = ("reader", "verifier", "span", "relevance", "bias")
-RANKING_FEATURES = ("relevance", "words", "no_answer")
+RANKING_FEATURES = ("reader", "verifier", "relevance", "words")
 _MARGIN = 2.0  # How far a text's other windows may be behind its best, in log-odds, to be verified.
-_MOST_EXCERPTS = 12  # For one question, unless a search brings more than twice as many passages.
+_MOST_EXCERPTS = 14  # For one question, unless a search brings more than twice as many passages.
 _SUREST = 8.0  # Beyond these log-odds, the reader is not right any more often.
 
 
@@ -106,7 +106,7 @@ class Verification:
         if not verified:
             return NOTHING
         scored = [v.scores for v, _ in verified]
-        features = [v.features | {"words": w, "no_answer": v.scores.no_answer} for v, w in verified]
+        features = [v.features | {"words": words} for v, words in verified]
         about = log_softmax(np.array([_weighed(self.settings.ranking, f) for f in features]))
         no_answer = np.array([scores.no_answer for scores in scored])
         answers, declines = (about - np.logaddexp(0, sign * no_answer) for sign in (1, -1))

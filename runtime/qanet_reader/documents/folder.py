@@ -30,7 +30,9 @@ _PASSAGES_READ = 20
 # A reader without a verifier answers if any passage seems to, so it gets only those whose
 # log-odds are within this of the best one's.
 _MARGIN = 2.0
-_LEAST_RELEVANCE, _LEAST_SHARE = -9.0, 0.25  # For a passage to be shown: with a verifier, without.
+# A passage is shown if it has this relevance, or this share of the question's terms. Where a
+# verifier finds none relevant, none is shown.
+_LEAST_RELEVANCE, _LEAST_SHARE = -9.0, 0.2
 _MOST_SKIPPED_FILES = 1000
 
 
@@ -186,9 +188,12 @@ def _shown_passages(prediction: Prediction, hits: list[Hit]) -> list[dict[str, A
     if prediction.context_index is not None:
         best = math.exp(prediction.leads[0].log_weight) / total
         chosen[prediction.context_index] = (prediction.start or 0, prediction.end or 0, best)
-    for index, start, end, log_weight, features in prediction.leads:
-        relevance = features.get("relevance")
-        if relevance >= _LEAST_RELEVANCE if relevance else hits[index].fit.share >= _LEAST_SHARE:
+    relevances = [lead.features.get("relevance") for lead in prediction.leads]
+    if not chosen and all(value and value < _LEAST_RELEVANCE for value in relevances):
+        return []
+    for lead, relevance in zip(prediction.leads, relevances, strict=True):
+        index, start, end, log_weight, _ = lead
+        if (relevance and relevance >= _LEAST_RELEVANCE) or hits[index].fit.share >= _LEAST_SHARE:
             chosen.setdefault(index, (start, end, math.exp(log_weight) / total))
     return [shown(hits[index].passage, *span) for index, span in chosen.items()]
 

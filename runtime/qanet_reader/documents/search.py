@@ -28,7 +28,7 @@ class Fit(NamedTuple):
 
 
 # The log-odds that each adds. `python -m benchmarks.folders fit` fits them.
-WEIGHTS = Fit(bm25=6.2, share=2.31, in_sentence=1.99, in_opening=2.86, pairs=0.37)
+WEIGHTS = Fit(bm25=4.0, share=3.18, in_sentence=1.66, in_opening=1.78, pairs=2.54)
 
 
 class Hit(NamedTuple):
