@@ -51,6 +51,13 @@ def use_own_files(params: Params, serialization_dir: Optional[PathOrStr]) -> Non
                     part.pop(key, None)
 
 
+def use_own_transformer(params: Params, serialization_dir: Optional[PathOrStr]) -> None:
+    """`use_own_files`, for a part that is itself a transformer."""
+    params["type"] = "pretrained"  # AllenNLP has taken its type off.
+    use_own_files(params, serialization_dir)
+    del params["type"]
+
+
 def transformer_parts(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[bool, dict]]:
     """Each stock transformer part's settings, after whether that part is an embedder."""
     if isinstance(node, dict):

@@ -13,7 +13,7 @@ from overrides import overrides
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from qanet_plugin.archives.settings import use_own_files
+from qanet_plugin.archives.settings import use_own_transformer
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError
@@ -72,9 +72,7 @@ class PretrainedReader(WindowModel):
     @classmethod
     @overrides(check_signature=False)
     def from_params(cls, params: Params, *args: Any, **extras: Any) -> "PretrainedReader":
-        params["type"] = "pretrained_reader"  # AllenNLP has taken it off.
-        use_own_files(params, extras.get("serialization_dir"))
-        del params["type"]
+        use_own_transformer(params, extras.get("serialization_dir"))
         return super().from_params(params, *args, **extras)
 
     @overrides

@@ -6,7 +6,7 @@ from allennlp.common import Params, Registrable
 from overrides import overrides
 from torch import nn
 
-from qanet_plugin.archives.settings import use_own_files
+from qanet_plugin.archives.settings import use_own_transformer
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.transformer.loading import load_transformer
 from qanet_plugin.modules.extractive import Extractive
@@ -58,7 +58,5 @@ class PretrainedVerifier(ExcerptVerifier):
     @classmethod
     @overrides(check_signature=False)
     def from_params(cls, params: Params, *args: Any, **extras: Any) -> "PretrainedVerifier":
-        params["type"] = "pretrained"  # AllenNLP has taken it off.
-        use_own_files(params, extras.get("serialization_dir"))
-        del params["type"]
+        use_own_transformer(params, extras.get("serialization_dir"))
         return super().from_params(params, *args, **extras)
