@@ -1,4 +1,6 @@
 import gzip
+import json
+from email.message import EmailMessage
 
 import docx
 import openpyxl
@@ -11,6 +13,7 @@ from qanet_reader import InputError
 from qanet_reader.documents.document import Document, Mark
 from qanet_reader.documents.passages import passages
 from qanet_reader.documents.reading import read_document
+from qanet_reader.documents.terms import terms
 from tests.support import FIXTURES, write_pdf
 
 MARKDOWN = """<h1 align="center">Tool</h1>
@@ -149,6 +152,10 @@ def test_text_reads_alike_in_each_encoding(tmp_path, suffix, encoding):
         ),
         ("a.html", "<ul><li><a href='#a'>Contents</a></ul><![if !vml]><p>Seen<![endif]>"),
         ("a.md", "- [Contents](#a)\n\n<!-- note -->\n\nSeen~~old~~"),
+        ("a.html", "<style>.was {text-decoration: line-through}</style><s>1</s>Seen<b class=was>2"),
+        ("a.html", "<select><option>Not<option selected>Seen</select>"),
+        ("a.md", "Seen<del>o*l*d</del><span style='display: none'>Not</span>"),
+        ("a.rst", ".. code-block:: sh\n   :caption: Not\n\n   Seen"),
         ("a.rst", ".. contents::\n\n.. a comment\n\n.. include:: /etc/hostname\n\nSeen"),
         ("a.txt", "1.2 Seen . . . . . . . 12\n\nSeen"),
     ],
@@ -219,3 +226,96 @@ def test_a_running_header_is_read_once_and_outside_the_sentence():
 )
 def test_huge_merged_cells_are_read(name, text):
     assert text in read(FIXTURES / f"documents/slow-{name}.docx").text
+
+
+ROTA = "Team: Bar. Cook of Bar: Ann. Day of Bar: Monday.\n\n"
+ROTA += "Team: Bar. Cook of Bar: Bo. Day of Bar: Bo."
+RST_ROTA = """
++------+------+--------+
+| Team | Cook | Day    |
++======+======+========+
+| Bar  | Ann  | Monday |
+|      +------+--------+
+|      | Bo            |
++------+---------------+
+"""
+
+
+def test_a_merged_cell_holds_for_all_that_it_spans(tmp_path):
+    page = "<table><tr><th>Team<th>Cook<th>Day<tr><td rowspan=9>Bar<td>Ann<td>Monday"
+    assert read(tmp_path / "a.html", f"{page}<tr><td colspan=2>Bo").text == ROTA
+    assert read(tmp_path / "a.rst", RST_ROTA).text == ROTA
+
+
+def test_a_header_of_two_rows_names_each_column_by_both(tmp_path):
+    page = "<table><tr><th colspan=3>Rates<tr><th rowspan=2>Room<th colspan=2>Price"
+    page += "<tr><th>Day<th>Night<tr><td>Oak<td>25<td>40"
+    book = openpyxl.Workbook()
+    for row in (["Rates"], ["Room", "Price"], [None, "Day", "Night"], ["Oak", 25, 40]):
+        book.active.append(row)
+    for cells in ("A1:C1", "A2:A3", "B2:C2"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "a.xlsx")
+    expected = "Rates\n\nRoom: Oak. Price Day of Oak: 25. Price Night of Oak: 40."
+    assert read(tmp_path / "a.html", page).text == read(tmp_path / "a.xlsx").text == expected
+
+
+def test_data_under_a_merged_header_stays_data(tmp_path):
+    page = "<table><tr><th colspan=2>Name<th>Age<tr><td>Ann<td>Reed<td>31<tr><td>Bo<td>Lee<td>4"
+    assert "Age of Ann: 31." in read(tmp_path / "a.html", page).text
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_csv_file_is_a_table_with_the_files_own_places(tmp_path, delimiter):
+    source = 'Rooms\r\n\r\nRoom|Screen\r\nOak|"55"", on wheels"\r\n'.replace("|", delimiter)
+    document = read(tmp_path / "a.csv", source)
+    assert document.text == 'Rooms\n\nRoom: Oak. Screen of Oak: 55", on wheels.'
+    assert place(document, "wheels")[1:] == (4, source.index("wheels"))
+
+
+def test_raised_digits_do_not_lengthen_a_number(tmp_path):
+    source = docx.Document()
+    source.add_paragraph("In 1987").add_run("2").font.superscript = True
+    source.save(tmp_path / "a.docx")
+    slides = pptx.Presentation()
+    paragraph = slides.slides.add_slide(slides.slide_layouts[5]).shapes.title.text_frame.paragraphs[
+        0
+    ]
+    paragraph.add_run().text, (raised := paragraph.add_run()).text = "In 1987", "2"
+    raised.font._element.set("baseline", "30000")
+    slides.save(tmp_path / "a.pptx")
+    for suffix in ("html", "md"):
+        (tmp_path / f"a.{suffix}").write_text("In 1987<sup>2</sup>")
+    assert [read(path).text for path in tmp_path.iterdir()] == ["In 1987\xb2"] * 4
+    assert "1987" in terms("In 1987\xb2")
+
+
+def test_front_matter_gives_a_title_and_is_no_heading_itself(tmp_path):
+    source = "---\ntitle: 'Backups'\nowner: Ann\n---\n\nWait <s> seconds,<br>nightly."
+    document = read(tmp_path / "a.md", source)
+    assert document.text == "title: 'Backups'\nowner: Ann\n\nWait  seconds, nightly."
+    assert document.headings == [(0, 0, "Backups")]
+    assert place(document, "nightly")[1:] == (6, source.index("nightly"))
+
+
+def test_an_option_stays_with_its_description(tmp_path):
+    assert read(tmp_path / "a.rst", "-o FILE, --all  Write.").text == "-o FILE, --all\nWrite."
+
+
+def test_an_emails_text_goes_on_after_a_picture(tmp_path):
+    message = EmailMessage()
+    message.set_content("Before.")
+    message.add_attachment(b"picture", "image", "png", disposition="inline")
+    message.add_attachment("After.", disposition="inline")
+    message.add_attachment("Attached.", filename="notes.txt")
+    assert read(tmp_path / "a.eml", bytes(message)).text == "Before.\n\nAfter."
+
+
+def test_a_notebooks_outputs_are_read_in_the_form_that_is_shown(tmp_path):
+    table = "<table><tr><th>Town<th>Rain<tr><td>Bath<td>81</table>"
+    forms = ({"text/markdown": "It is **5**."}, {"text/html": [table]}, {})
+    outputs = [{"data": {"text/plain": "<Figure>", **form}} for form in forms]
+    notebook = json.dumps({"cells": [{"cell_type": "code", "source": "", "outputs": outputs}]})
+    assert read(tmp_path / "a.ipynb", notebook).text.split("\n\n") == [
+        *("It is 5.", "Town: Bath. Rain of Bath: 81.", "<Figure>")
+    ]

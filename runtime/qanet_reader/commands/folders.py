@@ -48,6 +48,7 @@ def show_passages(passages: list[dict[str, Any]]) -> None:
         trail = printable(" > ".join(passage["headings"]))
         print(f"\n{place_of(passage)}  {trail}".rstrip())
         first, _, rest = printable(passage["text"], keep_lines=True).expandtabs().partition("\n")
+        first = "" if rest.strip() and first.strip() in passage["headings"][-1:] else first
         for line in filter(str.strip, [first, *textwrap.dedent(rest).splitlines()]):
             print(
                 textwrap.fill(

@@ -17,6 +17,12 @@ class _Heading(NamedTuple):
 
 
 Event = Piece | _Break | _Heading
+_RAISED = str.maketrans("0123456789", "\u2070\xb9\xb2\xb3\u2074\u2075\u2076\u2077\u2078\u2079")
+
+
+def superscript(text: str) -> str:
+    """With raised digits, so that a power or a note's number does not lengthen a number."""
+    return text.translate(_RAISED)
 
 
 class Builder:
@@ -56,11 +62,12 @@ class Builder:
     def begin_row(self) -> None:
         self._tables[-1].append([])
 
-    def begin_cell(self, is_header: bool = False) -> None:
-        self._tables[-1][-1].append(Cell([], is_header))
+    def begin_cell(self, is_header: bool = False, rows: int = 1, columns: int = 1) -> None:
+        """A merged cell is begun once, in its first row and column."""
+        self._tables[-1][-1].append(Cell([], is_header, rows, columns))
 
     def end_table(self) -> None:
-        rows = [row for row in self._tables.pop() if row]
+        rows = self._tables.pop()
         events = [event for row in rows for cell in row for event in cell.pieces]
         self.part()
         if any(isinstance(event, _Heading) for event in events) or all(len(r) < 2 for r in rows):
@@ -116,4 +123,4 @@ def _on_one_line(cell: Cell) -> Cell:
         indent = len(text) - len(text.lstrip())
         pieces[0] = Piece(text[indent:], number, None if source is None else source + indent)
         pieces[-1] = pieces[-1]._replace(text=pieces[-1].text.rstrip())
-    return Cell(pieces, cell.is_header)
+    return cell._replace(pieces=pieces)

@@ -15,6 +15,7 @@ _FORMATS = {
     "markdown": ("md markdown", MAX_MARKUP_BYTES),
     "html": ("html htm xhtml", MAX_MARKUP_BYTES),
     "rst": ("rst", MAX_MARKUP_BYTES),
+    "delimited": ("csv tsv", 4 * MAX_CHARACTERS),
     "notebook": ("ipynb", MAX_BYTES),
     "mail": ("eml", MAX_BYTES),
     "pdf": ("pdf", MAX_BYTES),

@@ -21,6 +21,7 @@ def terms(text: str) -> list[str]:
     """Stems, without the most common words. "Wi-Fi" gives "wi", "fi" and "wifi"."""
     text = Cleaned(text, lambda _: False).text
     if not text.isascii():
+        text = regex.sub(r"\p{No}+", r" \g<0>", text)  # A note's raised number ends a word.
         bare = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFKD", text))
         text = unicodedata.normalize("NFC", bare)
     text = text.lower() if text.isupper() else text

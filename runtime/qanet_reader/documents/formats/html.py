@@ -8,18 +8,21 @@ from typing import Any
 from justhtml import JustHTML
 from justhtml.parser.encoding import decode_html
 
-from qanet_reader.documents.builder import Builder
+from qanet_reader.documents.builder import Builder, superscript
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.encodings import text_of
 from qanet_reader.documents.limits import check_nesting
 
-_UNSEEN = {"script", "style", "template", "noscript", "nav", "svg", "select", "iframe", "#comment"}
+_UNSEEN = {"script", "style", "template", "noscript", "nav", "svg", "iframe", "#comment"}
+_STRUCK_OUT = ("del", "s", "strike")
+_FIELDS = ("text", "number", "date", "time", "email", "tel", "url")
 _BLOCKS = """address article aside blockquote body caption details div dl figcaption figure
     footer form h1 h2 h3 h4 h5 h6 header hr li main ol p pre section summary title ul"""
 _IS_BLOCK = frozenset(_BLOCKS.split())
 _NAVIGATION = {"toc", "navheader", "navfooter", "headerlink", "breadcrumb", "breadcrumbs"}
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _SHOWING = re.compile(r"display\s*:\s*(?!none|\s)|visibility\s*:\s*visible", re.IGNORECASE)
+_STRIKING = re.compile(r"text-decoration(?:-line)?\s*:[^;]*line-through", re.IGNORECASE)
 _LINE = re.compile(r"[^\n]*\n?")
 
 
@@ -43,6 +46,12 @@ def add(
     _Reading(built, first_line - 1, find, _hidden_by_rules(page)).node(page.root, 0, False)
 
 
+def hides(tag: str) -> bool:
+    """Whether what follows this opening tag is unseen until it is closed."""
+    elements = JustHTML(f"<body>{tag}", sanitize=False).query("body > *")
+    return any(map(_hides_itself, elements))
+
+
 def _hidden_by_rules(page: Any) -> set[int]:
     """The ids of the elements that one rule hides, and that no other rule shows."""
     rules = list(_rules(page))
@@ -54,7 +63,7 @@ def _hidden_by_rules(page: Any) -> set[int]:
                     yield from map(id, page.query(selector))
 
     hidden = set(matching(_HIDING))
-    return hidden and hidden.difference(matching(_SHOWING))
+    return (hidden and hidden.difference(matching(_SHOWING))) | set(matching(_STRIKING))
 
 
 def _rules(page: Any) -> Iterator[tuple[str, str]]:
@@ -86,7 +95,8 @@ class _Reading:
     def node(self, node: Any, depth: int, is_typed: bool) -> None:
         built, name = self._built, node.name
         if name == "#text":
-            self._text(node.data, self._line(node), is_typed)
+            text = superscript(node.data) if node.parent.name == "sup" else node.data
+            self._text(text, self._line(node), is_typed)
             return
         if self._is_unseen(node):
             return
@@ -98,17 +108,21 @@ class _Reading:
         elif name == "tr":
             built.begin_row()
         elif name in ("td", "th"):
-            built.begin_cell(name == "th" or node.parent.parent.name == "thead")
+            is_header = name == "th" or node.parent.parent.name == "thead"
+            built.begin_cell(is_header, _number(node, "rowspan", 1), _number(node, "colspan", 1))
         elif name in ("br", "dd"):
             built.part("\n")
         elif (name in _IS_BLOCK or name == "dt") and not self._goes_on:
             built.part()
-        elif name == "input" and node.attrs.get("type", "text") in ("text", "number", "date"):
+        elif name == "input" and node.attrs.get("type", "text") in _FIELDS:
             self._text(f" {node.attrs.get('value') or ''} ", self._line(node), False)
+        elif name in ("button", "option", "textarea"):
+            self._text(" ", self._line(node), False)
 
-        number = int(start) if (start := _attribute(node, "start")).isdecimal() else 1
+        number = _number(node, "start", 1)
         for child in node.children or ():
             if name == "ol" and child.name == "li" and not self._is_unseen(child):
+                number = _number(child, "value", number)
                 built.part()
                 built.add(f"{number}. ", self._line(child), self._find and self._find(""))
                 number, self._goes_on = number + 1, True
@@ -119,9 +133,6 @@ class _Reading:
         elif name == "dt":
             built.part("\n")
             self._goes_on = True
-        elif name in ("td", "th") and (span := _attribute(node, "colspan")).isdecimal():
-            for _ in range(min(int(span), 50) - 1):
-                built.begin_cell()
         elif name in _IS_BLOCK or name == "dd":
             built.part()
             self._goes_on = False
@@ -149,16 +160,29 @@ class _Reading:
     def _is_unseen(self, node: Any) -> bool:
         names = f"{_attribute(node, 'class')} {_attribute(node, 'id')}".split()
         return bool(
-            node.name in _UNSEEN
+            _hides_itself(node)
             or (id(node) in self._hidden and not _SHOWING.search(_attribute(node, "style")))
-            or "hidden" in (node.attrs or ())
-            or (node.name == "dialog" and "open" not in node.attrs)
-            or node.name == "del"
-            or _HIDING.search(_attribute(node, "style"))
             or _attribute(node, "role") == "navigation"
             or (node.name != "body" and _NAVIGATION.intersection(names))
             or (node.name == "li" and _is_entry_of_contents(node))
         )
+
+
+def _hides_itself(node: Any) -> bool:
+    attributes, style = node.attrs or (), _attribute(node, "style")
+    return bool(
+        node.name in _UNSEEN
+        or node.name in _STRUCK_OUT
+        or "hidden" in attributes
+        or (node.name == "dialog" and "open" not in attributes)
+        or (node.name == "option" and "selected" not in attributes)
+        or _HIDING.search(style)
+        or _STRIKING.search(style)
+    )
+
+
+def _number(node: Any, name: str, default: int) -> int:
+    return int(text) if re.fullmatch(r"\d{1,9}", text := _attribute(node, name)) else default
 
 
 def _attribute(node: Any, name: str) -> str:

@@ -5,7 +5,7 @@ import re
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from qanet_reader.documents.builder import Builder
+from qanet_reader.documents.builder import Builder, superscript
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.encodings import text_of
 from qanet_reader.documents.limits import MAX_NESTING, check_nesting
@@ -14,6 +14,8 @@ from qanet_reader.documents.limits import MAX_NESTING, check_nesting
 _PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 3})
 _PARSER.enable(["table", "strikethrough"]).disable("text_join")
 _ENTRY_OF_CONTENTS = re.compile(r"\[[^]]*\]\(#[^)]*\)")
+_FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*\n(?:.*\n){0,200}?(?=---\s*$)", re.MULTILINE)
+_TAG = re.compile(r"<(/?)(\w+)")
 
 
 def read(content: bytes, name: str) -> Document:
@@ -28,7 +30,7 @@ class _Reading:
         self._stop = len(source)
 
     def document(self) -> Document:
-        built, tokens, lists = self._built, _PARSER.parse(self._source), 0
+        built, tokens, lists = self._built, _PARSER.parse(self._front_matter()), 0
         for at, token in enumerate(tokens):
             check_nesting(token.level, built.name)
             if token.map and token.type not in ("inline", "th_open", "td_open"):
@@ -67,22 +69,42 @@ class _Reading:
                 built.part()
         return built.document()
 
+    def _front_matter(self) -> str:
+        """Read it line by line, and give the source without it. It would parse as a heading."""
+        if not (match := _FRONT_MATTER.match(self._source)):
+            return self._source
+        for line in match[0].splitlines()[1:]:
+            if line.startswith("title:"):
+                self._built.heading(0, line.removeprefix("title:").strip(" \"'"))
+            self._add(line)
+            self._built.part("\n")
+        self._built.part()
+        return "\n" * match[0].count("\n") + self._source[match.end() :]
+
     def _inline(self, token: Token) -> None:
-        is_named_link, is_struck = False, False
+        is_named_link, is_raised, unseen_until = False, False, ""
         for child in token.children or ():
-            if child.tag == "s":
-                is_struck = child.nesting > 0
-            elif is_struck:
+            tag = _TAG.match(child.content) if child.type == "html_inline" else None
+            name = tag[2].lower() if tag else child.tag
+            if unseen_until:
                 self._pass(child.content)
+                closes = tag[1] if tag else child.nesting < 0
+                unseen_until = "" if closes and name == unseen_until else unseen_until
+            elif child.type == "s_open":
+                unseen_until = name
+            elif child.type == "html_inline":
+                if name == "br":
+                    self._built.add(" ", self._line + 1, self._cursor)
+                self._pass(child.content)
+                is_raised = name == "sup" and bool(tag and not tag[1])
+                unseen_until = name if _hides(child.content, name, token.content) else ""
             elif child.type in ("text", "code_inline"):
-                self._add(child.content)
+                self._add(superscript(child.content) if is_raised else child.content, child.content)
             elif child.type == "text_special":
                 self._add(child.content, written=child.markup)
             elif child.type in ("softbreak", "hardbreak"):
                 self._built.add(" ", self._line + 1, self._cursor)
                 self._cursor = max(self._cursor, min(self._stop, self._starts[self._line + 1]))
-            elif child.type == "html_inline":
-                self._pass(child.content)
             elif child.type == "link_open":
                 is_named_link = not child.markup
             elif child.type == "image" or (child.type == "link_close" and is_named_link):
@@ -111,6 +133,15 @@ class _Reading:
             self._line += 1
         self._cursor = start + len(written)
         return start
+
+
+def _hides(tag: str, name: str, paragraph: str) -> bool:
+    """A tag that is never closed is more likely a placeholder, as in "wait <s> seconds"."""
+    if not re.search("(?i)<(del|s|strike)>|hidden|style=", tag) or f"</{name}" not in paragraph:
+        return False
+    from qanet_reader.documents.formats import html  # Its parser takes long to import.
+
+    return html.hides(tag)
 
 
 def _text_of(inline: Token) -> str:

@@ -1,10 +1,11 @@
 """Reads a Jupyter notebook. Its cells are counted as paragraphs."""
 
 import json
+from typing import Any
 
 from qanet_reader.documents.builder import Builder
 from qanet_reader.documents.document import Document
-from qanet_reader.documents.formats import markdown
+from qanet_reader.documents.formats import html, markdown
 
 
 def read(content: bytes, name: str) -> Document:
@@ -14,9 +15,20 @@ def read(content: bytes, name: str) -> Document:
         if cell["cell_type"] == "markdown":
             built.include(markdown.read(source.encode(errors="replace"), name), number)
             continue
-        outputs = cell.get("outputs", ())
-        printed = (out.get("text") or out.get("data", {}).get("text/plain", "") for out in outputs)
-        for text in (source, *map("".join, printed)):
-            built.add(text.rstrip(), number)
-            built.part()
+        built.add(source.rstrip(), number)
+        built.part()
+        for output in cell.get("outputs", ()):
+            built.include(_shown(output, name), number)
+    return built.document()
+
+
+def _shown(output: dict[str, Any], name: str) -> Document:
+    """Its plain form may only name an object, or cut a table's columns off."""
+    forms, built = output.get("data", {}), Builder(name, "line")
+    if text := "".join(forms.get("text/markdown", "")):
+        return markdown.read(text.encode(errors="replace"), name)
+    if "<table" in (text := "".join(forms.get("text/html", ""))):
+        html.add(text, built)
+    else:
+        built.add("".join(output.get("text") or forms.get("text/plain", "")), 1)
     return built.document()

@@ -50,17 +50,12 @@ class _Reading:
     def _table(self, table: Any) -> None:
         self.built.begin_table()
         self._in_tables += 1
-        grid = table.grid
-        for number, row in enumerate(grid):
+        for number, row in enumerate(table.grid):
             self._number += self._in_tables == 1
             self.built.begin_row()
-            for column, slot in enumerate(row):
-                self.built.begin_cell(number < table.header_rows)
-                cell = slot.cell
-                if not cell and slot.origin_col == column:  # A merged label holds for all its rows.
-                    above = grid[slot.origin_row][column].cell.blocks
-                    self.paragraph("".join(_texts(above[0].content or ()))[:100] if above else "")
-                self.blocks(cell.blocks if cell else [])
+            for cell in filter(None, (slot.cell for slot in row)):
+                self.built.begin_cell(number < table.header_rows, cell.row_span, cell.col_span)
+                self.blocks(cell.blocks)
         self._in_tables -= 1
         self.built.end_table()
 

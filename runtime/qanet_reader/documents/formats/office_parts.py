@@ -1,4 +1,4 @@
-"""What anydoc leaves undone: it reads hidden text, and drops headers and footers."""
+"""What anydoc leaves undone: it reads hidden text, drops headers and footers, and lowers digits."""
 
 import io
 import re
@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 from xml.dom import minidom
 
+from qanet_reader.documents.builder import superscript
 from qanet_reader.documents.formats.packages import open_package
 
 _BODY = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml|ppt/slides/[^/]+\.xml|content\.xml")
 _MARGIN = re.compile(r"word/(header|footer)\d*\.xml|styles\.xml")
 _MAY_HIDE = re.compile(rb'vanish|moveFrom|<\w+:del\b[^>]*/>|hidden|show="(0|false)"|display="none"')
+_MAY_RAISE = re.compile(rb'"superscript"|baseline="[1-9]|text-position="(super|[1-9])')
 _OFF = ("0", "false", "off")
 
 
@@ -31,12 +33,13 @@ def as_shown(content: bytes, name: str) -> tuple[bytes, list[str]]:
         if _is_note_of_hidden_slide(part, package):
             changed[part] = re.sub(rb"(<a:t>)[^<]*", rb"\1", package.read(part))
         is_margin = _MARGIN.fullmatch(part)
-        if is_margin or (
-            _BODY.fullmatch(part) and (hiding or _MAY_HIDE.search(package.read(part)))
-        ):
-            tree = minidom.parseString(package.read(part))
+        xml = package.read(part) if is_margin or _BODY.fullmatch(part) else b""
+        if xml and (is_margin or hiding or _MAY_HIDE.search(xml) or _MAY_RAISE.search(xml)):
+            tree = minidom.parseString(xml)
             for element in [e for e in _elements(tree) if _is_hidden(e, hiding)]:
                 element.parentNode.removeChild(element)
+            for text in _raised_texts(tree):
+                text.data = superscript(text.data)
             if is_margin:
                 margins += _margin_lines(tree)
             else:
@@ -116,6 +119,22 @@ def _is_hidden(element: Any, hiding: set[str | None]) -> bool:
         or (name == "section" and _attribute(element, "display") == "none")
         or (name in ("span", "p", "h") and _attribute(element, "style-name") in hiding)
     )
+
+
+def _raised_texts(tree: Any) -> Iterator[Any]:
+    styles = {
+        _attribute(properties.parentNode, "name")
+        for properties in _elements(tree, "text-properties")
+        if re.match("super|[1-9]", _attribute(properties, "text-position") or "")
+    }
+    for run in _elements(tree, "r", "span"):
+        if (
+            _attribute(_child(run, "rPr", "vertAlign"), "val") == "superscript"
+            or re.match("[1-9]", _attribute(_child(run, "rPr"), "baseline") or "")
+            or (_attribute(run, "style-name") or "") in styles
+        ):
+            nodes = (_child(run, "t") or run).childNodes
+            yield from (node for node in nodes if node.nodeType == node.TEXT_NODE)
 
 
 def _margin_lines(tree: Any) -> Iterator[str]:

@@ -8,6 +8,8 @@ from typing import Any
 
 from pypdfium2 import raw
 
+from qanet_reader.documents.builder import superscript
+
 _SPACE, _GAP = 0.1, 0.95  # In font sizes: what parts two words, and two runs.
 _SOFT_HYPHENS = "\x02\ufffe"
 _BOLD, _FIXED = ("bold", "bx", "black", "medi"), ("mono", "courier", "tt", "code")
@@ -56,7 +58,9 @@ def runs_of(page: Any) -> list[Run]:
             and abs(origin.imag + last.y) < 0.55 * last.size
             and -1.5 < gap < _GAP + last.is_code
         ):
-            last.text += " " * (is_spaced or gap > _SPACE) + character
+            is_raised = origin.imag + last.y > 0.2 * last.size and _font(text, at)[0] < last.size
+            last.text += " " * (is_spaced or gap > _SPACE)
+            last.text += superscript(character) if is_raised else character
             last.right = max(last.right, right)
             if is_spaced and (last.is_bold or last.is_code):  # Either holds only for a whole run.
                 _, is_bold, is_code = _font(text, at)

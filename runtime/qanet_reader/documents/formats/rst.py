@@ -24,8 +24,16 @@ _SETTINGS = {
     "line_length_limit": 10**6,
 }
 _UNSEEN = (nodes.comment, nodes.substitution_definition, nodes.target, nodes.image, nodes.raw)
+_WITHIN_A_LINE = (nodes.Inline, nodes.option_string, nodes.option_argument)
 _ROLE = re.compile(r":[\w:-]+:`~?([^`<]*?)(?: ?<[^`]*>)?`")
-_DIRECTIVE = re.compile(r"\A\.\. (?:(?:toctree|index|include|raw)::.*|[\w:-]+::)", re.DOTALL)
+_DIRECTIVE = re.compile(
+    r"""\A\.\.[ ](?:
+        (?:toctree|index|include|raw)::(?s:.*)
+        | (?:code-block|sourcecode)::.*(?:\n[ ]+:[\w-]+:.*)*  # Its language and options.
+        | [\w:-]+::
+    )""",
+    re.VERBOSE,
+)
 _REACH = 3000  # Characters of markup that may lie between two pieces of text.
 
 
@@ -61,8 +69,10 @@ class _Reading:
                 self.node(child, depth + 1, level + isinstance(node, nodes.section))
             if isinstance(node, nodes.tgroup):
                 built.end_table()
-            elif isinstance(node, nodes.TextElement) and not isinstance(node, nodes.Inline):
-                built.part("\n" if isinstance(node, nodes.term | nodes.field_name) else "\n\n")
+            elif isinstance(node, nodes.term | nodes.field_name | nodes.option_group):
+                built.part("\n")
+            elif isinstance(node, nodes.TextElement) and not isinstance(node, _WITHIN_A_LINE):
+                built.part()
 
     def _begin(self, node: Any, level: int) -> None:
         if isinstance(node, nodes.paragraph) and node.line:
@@ -74,7 +84,12 @@ class _Reading:
         elif isinstance(node, nodes.row):
             self.built.begin_row()
         elif isinstance(node, nodes.entry):
-            self.built.begin_cell(isinstance(node.parent.parent, nodes.thead))
+            rows, columns = (1 + node.get(name, 0) for name in ("morerows", "morecols"))
+            self.built.begin_cell(isinstance(node.parent.parent, nodes.thead), rows, columns)
+        elif isinstance(node, nodes.option) and node is not node.parent[0]:
+            self._place(", ", self._cursor)
+        elif isinstance(node, nodes.option_argument):
+            self._place(node.get("delimiter", " "), self._cursor)
 
     def _add(self, text: str) -> None:
         for line in text.splitlines(keepends=True):
