@@ -9,6 +9,9 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 from qanet_plugin import InputError, Reader
 from qanet_plugin.archives import hub
+from qanet_plugin.models.transformer.graphs import quantized
+from qanet_plugin.modules.extractive import Extractive
+from qanet_reader.text.pieces import Pieces
 from tests.support import (
     DEV,
     FIXTURES,
@@ -111,9 +114,25 @@ def test_batch_mates_change_nothing_and_int8_little(extractive):
     reader = Reader.load(extractive)
     alone = probabilities([reader.answer(*pair) for pair in PAIRS])
     assert probabilities(reader.answer_batch(PAIRS)) == pytest.approx(alone, abs=1e-5)
-    quantized = Reader.load(extractive, overrides={"model.int8": True}).answer_batch(PAIRS)
-    assert probabilities(quantized) == pytest.approx(alone, abs=5e-3)
-    assert probabilities(quantized) != alone
+    rounded = Reader.load(extractive, overrides={"model.int8": True}).answer_batch(PAIRS)
+    assert probabilities(rounded) == pytest.approx(alone, abs=5e-3)
+    assert probabilities(rounded) != alone
+
+
+def test_in_int8_one_pieces_large_numbers_do_not_drown_the_others():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=20, num_hidden_layers=1, **sizes)
+    network = Extractive(transformers.BertForQuestionAnswering(config), ["input_ids"], False).eval()
+    layer, ids = network.transformer.bert.encoder.layer[0], list(range(1, 20))
+    with torch.no_grad():  # One unit fires for the first piece alone, and nothing reads it.
+        layer.intermediate.dense.weight.mul_(10), layer.output.dense.weight.mul_(10)
+        first = network.transformer.bert.embeddings(torch.tensor([ids]))[0, 0]
+        layer.intermediate.dense.weight[0], layer.intermediate.dense.bias[0] = 100 * first, -2600
+        layer.output.dense.weight[:, 0] = 0
+        exact = network(torch.tensor([ids]))["logits"][0, 1:].numpy()
+    (scores,) = quantized(network).score([Pieces(0, ids, [0] * 19, None, None, 0)])
+    assert np.abs(scores.logits[1:] - exact).max() < 0.1 * exact.std()
 
 
 def test_the_commands_take_it_and_a_tuned_archive_needs_no_other_file(

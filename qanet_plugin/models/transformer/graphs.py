@@ -53,6 +53,7 @@ def to_graph(
         outputs = list(unpadded.named_outputs(*_sample(7)))
         if int8:
             _use_codes(unpadded.network.transformer)
+            _scale_each_piece(unpadded.network.transformer)
         try:
             with nullcontext() if portable else fused_attention(unpadded):
                 torch.onnx.export(
@@ -124,6 +125,27 @@ def _use_codes(transformer: Any) -> None:
         transformer.set_input_embeddings(_CodedEmbedding(table.weight))
 
 
+class _ScaledLinear(nn.Module):
+    """ONNX Runtime rounds an input on one scale, which a few pieces' large numbers would set."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    @overrides(check_signature=False)
+    def forward(self, x: Tensor) -> Tensor:
+        scales = x.abs().amax(-1, keepdim=True).clamp(min=1)
+        product = (x / scales) @ self.weight.T * scales
+        return product if self.bias is None else product + self.bias
+
+
+def _scale_each_piece(transformer: Any) -> None:
+    """In the feed-forward layers, whose rounding would make most of the error."""
+    for name, layer in list(transformer.base_model.named_modules()):
+        if type(layer) is nn.Linear and layer.in_features != layer.out_features:
+            transformer.base_model.set_submodule(name, _ScaledLinear(layer))
+
+
 def quantized(network: Extractive, with_states: bool = False) -> OnnxTransformer:
     """The pipeline's `Transformer` in int8. The graph is cached under its weights."""
 
@@ -131,7 +153,7 @@ def quantized(network: Extractive, with_states: bool = False) -> OnnxTransformer
         graph = to_graph(network, int8=True, with_states=with_states)
         return {"graph": np.frombuffer(graph.SerializeToString(), np.uint8)}
 
-    digest = hashlib.sha256(f"2 {with_states} {network.transformer.config.to_diff_dict()}".encode())
+    digest = hashlib.sha256(f"3 {with_states} {network.transformer.config.to_diff_dict()}".encode())
     for weight in network.parameters():
         digest.update(weight.detach().cpu().contiguous().numpy().data)
     graph = cached_arrays(f"int8-{digest.hexdigest()[:32]}", export)["graph"]
