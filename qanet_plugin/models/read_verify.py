@@ -26,6 +26,7 @@ from qanet_plugin.models.transformer.running import TorchTransformer, outputs_of
 from qanet_plugin.models.transformer.verifier import ExcerptVerifier
 from qanet_plugin.models.window_model import Cut, TorchReader
 from qanet_reader.decoding.excerpts import as_window, excerpt_tokens
+from qanet_reader.decoding.predictions import Prediction
 from qanet_reader.decoding.verification import Verification, VerifierSettings
 from qanet_reader.pipeline import Pipeline
 from qanet_reader.protocols import WindowReader, WindowScores
@@ -44,7 +45,6 @@ class ReadVerify(ModelOfMembers):
     """docs/verifier.md describes the settings."""
 
     refits_calibration = True
-    has_evaluation_loss = False
 
     def __init__(
         self,
@@ -112,6 +112,15 @@ class ReadVerify(ModelOfMembers):
                 ) / 2
             losses.append(loss)
         return (torch.stack(losses).sum() + self._relevance_loss(inputs, outputs)) / 2
+
+    @overrides
+    def evaluation_loss(
+        self, batch: QuestionBatch, predictions: list[Prediction], reader_loss: Tensor
+    ) -> Tensor:
+        """The cross-entropy of the decision. The training loss would take a second reading."""
+        given = torch.tensor([prediction.no_answer_probability for prediction in predictions])
+        wanted = torch.tensor([float(not example.answers) for example in batch.examples])
+        return functional.binary_cross_entropy(given, wanted).to(self.device)
 
     def _excerpts(self, batch: QuestionBatch) -> QuestionBatch:
         """The reader has seen most training questions, so noise makes its choice fallible again."""

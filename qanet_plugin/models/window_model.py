@@ -40,7 +40,6 @@ class WindowModel(Model):
     tuned_calibration: torch.Tensor
     # Whether training fits the calibration too, as it must where one came with the first weights.
     refits_calibration = False
-    has_evaluation_loss = True
 
     def __init__(
         self,
@@ -166,9 +165,8 @@ class WindowModel(Model):
             "prediction": predictions,
             "best_span_str": [prediction.answer for prediction in predictions],
         }
-        if has_labels and self.has_evaluation_loss:
-            output["loss"] = reader.loss / batch.loss_divisor()
         if has_labels:
+            output["loss"] = self.evaluation_loss(batch, predictions, reader.loss)
             for example, p in zip(batch.examples, predictions, strict=True):
                 self.metric(
                     p.answer,
@@ -184,6 +182,12 @@ class WindowModel(Model):
         with self.autocast():
             reading = self.read(batch, labels)
         return reading.loss + (scores_loss(reading, labels, teacher) if teacher else 0)
+
+    def evaluation_loss(
+        self, batch: QuestionBatch, predictions: list[Prediction], reader_loss: torch.Tensor
+    ) -> torch.Tensor:
+        """The mean loss outside training. `reader_loss` is summed over the labelled windows."""
+        return reader_loss / batch.loss_divisor()
 
     @overrides
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

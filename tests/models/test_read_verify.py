@@ -68,6 +68,18 @@ def test_it_scores_as_in_training_and_leaves_the_reader_as_it_was(verified, read
     torch.testing.assert_close(inner.state_dict(), reader.predictor.model.state_dict())
 
 
+def test_its_evaluation_loss_is_the_cross_entropy_of_the_decision(verified):
+    examples = read_examples(DEV)
+    predictions = Reader.load(verified).answer_batch((e.question, e.contexts) for e in examples)
+    likelihoods = [
+        1 - p.no_answer_probability if e.answers else p.no_answer_probability
+        for p, e in zip(predictions, examples, strict=True)
+    ]
+    assert evaluate_from_archive(verified, str(DEV))["loss"] == pytest.approx(
+        -torch.tensor(likelihoods).log().mean().item(), rel=1e-3
+    )
+
+
 @pytest.mark.parametrize("relevance_weight", [0, 10])
 def test_the_verifier_learns_and_keeps_its_relevance(ranker, tmp_path, relevance_weight):
     settings = {"model__relevance_weight": relevance_weight, "model__excerpt_noise": 0}
