@@ -1,1 +1,1 @@
-"""Finding a model, what its archive holds, and its formats. docs/archives.md has those."""
+"""Finding a model, what its archive holds, and its formats. docs/model-files.md has those."""

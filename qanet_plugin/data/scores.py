@@ -1,4 +1,9 @@
-"""The file of a teacher's scores, from `squad-teach`. docs/distillation.md has the format."""
+"""The file of a teacher's scores, from `squad-teach`: SQLite, with a row of `Scores` a window.
+
+Scores go by character offset, so teacher and student may have different tokens. Arrays are
+little-endian: `offsets` in int32, `scores` in float16 and `states` in int8. `question` has a token
+a line. `settings` holds the teacher's fingerprint and the principal components of its states.
+"""
 
 import hashlib
 import sqlite3

@@ -20,7 +20,7 @@ _NEVER = -1e3
 
 
 class Teacher(FromParams):
-    """The loader's `teacher`. docs/distillation.md describes the settings."""
+    """The loader's `teacher`. docs/components.md describes the settings."""
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ from qanet_reader.text.windower import Windower
 
 @dataclass(frozen=True, kw_only=True)
 class IndexingWindower(Windower):
-    """docs/text.md says what each `text_version` does, and why version 1 learns from raw text."""
+    """docs/formats.md says what each `text_version` does, and why 1 learns from raw text."""
 
     tokenizer: Tokenizer
     tokenizer_settings: object

@@ -42,7 +42,7 @@ _RANKED_ONE_IN = 6  # Of the excerpts, for keeping the relevance. Each costs ano
 
 @Model.register("read_verify")
 class ReadVerify(ModelOfMembers):
-    """docs/verifier.md describes the settings."""
+    """docs/components.md describes the settings."""
 
     refits_calibration = True
 

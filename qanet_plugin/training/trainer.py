@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 @Trainer.register("recoverable", constructor="from_partial_objects")
 class RecoverableTrainer(GradientDescentTrainer):
-    """Takes the settings of `gradient_descent`. docs/training.md lists what it does differently."""
+    """Takes the settings of `gradient_descent`."""
 
     _scaler: Any
     _serialization_dir: str

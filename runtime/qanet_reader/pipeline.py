@@ -18,7 +18,7 @@ from qanet_reader.threads import threaded_map
 
 @dataclass(frozen=True)
 class Decision:
-    """When to decline, and how long an answer may be. docs/prediction.md describes each."""
+    """When to decline, and how long an answer may be. docs/components.md describes each."""
 
     threshold: float
     always_answer: bool

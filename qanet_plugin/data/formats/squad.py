@@ -1,4 +1,4 @@
-"""Reads labelled questions. docs/data.md lists the forms."""
+"""Reads labelled questions. docs/formats.md lists the forms."""
 
 import logging
 from collections import Counter

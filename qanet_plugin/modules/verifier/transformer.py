@@ -24,7 +24,7 @@ _VETO = 20.0  # Log-odds of "no answer" that any tuned threshold declines.
 class TransformerVerifier(Verifier):
     """Reads the proposed answer with its context and the question, and says yes or no.
 
-    docs/verifier.md describes the settings.
+    docs/components.md describes the settings.
     """
 
     def __init__(

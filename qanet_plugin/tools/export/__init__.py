@@ -1,1 +1,1 @@
-"""Exports a model as one ONNX file. docs/export.md has the format."""
+"""Exports a model as one ONNX file. docs/model-files.md has the format."""

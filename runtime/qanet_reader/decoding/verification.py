@@ -16,7 +16,7 @@ from qanet_reader.protocols import Transformer, WindowScores
 from qanet_reader.text.pieces import PieceCutter
 from qanet_reader.text.windows import Window
 
-# What a decision and a ranking may weigh. docs/verifier.md says what each is.
+# What a decision and a ranking may weigh. docs/components.md says what each is.
 DECISION_FEATURES = ("reader", "verifier", "span", "relevance", "bias")
 RANKING_FEATURES = ("reader", "verifier", "relevance", "words")
 _MARGIN = 2.0  # How far a text's other windows may be behind its best, in log-odds, to be verified.

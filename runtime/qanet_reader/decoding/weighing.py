@@ -10,7 +10,8 @@ from qanet_reader.protocols import WindowScores
 from qanet_reader.text.terms import rarity, share, stems
 from qanet_reader.text.windows import Text, Window
 
-# What holding all of the question's words adds to a window's log-odds. See docs/results.md.
+# What holding all of the question's words adds to a window's log-odds. On joined passages of
+# SQuAD, FairytaleQA and cpgQA, 5 and 8 were level, and ahead of 3 and 12.
 _WORDS_WEIGHT = 5.0
 
 

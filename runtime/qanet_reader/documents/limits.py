@@ -1,4 +1,4 @@
-"""How large a file may be. docs/documents.md lists these."""
+"""How large a file may be. docs/formats.md lists these."""
 
 from qanet_reader.errors import InputError
 from qanet_reader.text.requests import MAX_CHARACTERS

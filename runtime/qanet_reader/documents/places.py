@@ -14,7 +14,7 @@ _AROUND = 600  # Characters of an excerpt on each side of the sentence.
 
 
 def placed(prediction: Prediction, documents: Sequence[Document]) -> dict[str, Any]:
-    """docs/documents.md lists the keys."""
+    """docs/formats.md lists the keys."""
     result = prediction.to_json(with_context_index=True)
     for item in (result, *result["candidates"]):
         item |= dict.fromkeys(("file", "line", "page", "paragraph", "sentence", "excerpt"))

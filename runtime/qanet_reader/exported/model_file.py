@@ -1,4 +1,4 @@
-"""An exported model: its graph, and what its metadata holds. docs/export.md has the format."""
+"""An exported model: its graph, and what its metadata holds. docs/model-files.md has the format."""
 
 import json
 import os

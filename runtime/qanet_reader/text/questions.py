@@ -89,7 +89,7 @@ def recased(question: str, spellings: Spellings) -> str:
 
 
 def as_read(examples: Sequence[Example], text_version: int, is_word: IsWord) -> list[str]:
-    """Each question in the form that a model reads. docs/text.md describes the versions."""
+    """Each question in the form that a model reads. docs/formats.md describes the versions."""
 
     @lru_cache(maxsize=4)  # Questions about one passage follow each other.
     def spellings(contexts: tuple[str, ...]) -> Spellings:

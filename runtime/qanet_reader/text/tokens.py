@@ -30,7 +30,7 @@ def tokenize_cleaned(text: str, split: Split, is_word: IsWord) -> Iterator[Place
 
 
 class Rules:
-    """Splits a piece as spaCy does, by spaCy's own rules. docs/export.md has their form."""
+    """Splits a piece as spaCy does, by spaCy's own rules. docs/model-files.md has their form."""
 
     def __init__(self, rules: dict[str, Any]) -> None:
         self._prefix, self._suffix, self._infix, self._url = (
