@@ -116,6 +116,9 @@ inline void copy(const Matrix to, const Matrix from) {
       to(row, column) = from(row, column);
 }
 
+// Rows that lie this far apart fall into few of the cache's sets, and evict each other.
+inline bool is_crowded(Int row_stride) { return row_stride > PANEL && row_stride % 32 == 0; }
+
 // Matrices that live until the end of the scope. The memory is reused, so it stays in cache.
 class Scratch {
   struct alignas(64) Line { float values[16]; };
@@ -130,7 +133,16 @@ class Scratch {
   Matrix operator()(Int rows, Int columns) {
     if (pool.used == pool.buffers.size()) pool.buffers.emplace_back();
     auto& buffer = pool.buffers[pool.used++];
-    buffer.resize(std::max<size_t>(buffer.size(), rows * columns / 16 + 2));
-    return Matrix::dense(buffer.data()->values, rows, columns);
+    const Int stride = is_crowded(columns) ? columns + 16 : columns;
+    buffer.resize(std::max<size_t>(buffer.size(), rows * stride / 16 + 2));
+    return {buffer.data()->values, rows, columns, stride, 1};
   }
 };
+
+// A row-major matrix that is read many times, or a copy of it that stays in the cache.
+inline Matrix uncrowded(const Matrix matrix, Scratch& scratch) {
+  if (!is_crowded(matrix.row_stride)) return matrix;
+  const Matrix copied = scratch(matrix.rows, whole_vectors(matrix.columns));
+  each_vector(copied, [=](Int r, Int c) { *copied.vec(r, c) = *matrix.vec(r, c); });
+  return copied.columns_from(0, matrix.columns);
+}

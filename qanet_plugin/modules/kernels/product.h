@@ -110,7 +110,10 @@ __attribute__((noinline)) inline void multiply(const Matrix out, const Matrix a,
   if (multiply_pairs(out, a, b, start)) return;
   for (Int column = 0; column < out.columns; column += PANEL) {
     const Int width = std::min(PANEL, out.columns - column);
-    multiply_any_panel<Floats>(out.columns_from(column, width), a, b.columns_from(column, width),
+    Scratch scratch;
+    const Matrix panel = b.columns_from(column, width).rows_from(0, a.columns);
+    multiply_any_panel<Floats>(out.columns_from(column, width), a,
+                               out.rows > 24 ? uncrowded(panel, scratch) : panel,
                                start_from(start, column));
   }
 }
