@@ -93,13 +93,13 @@ def _joined(upper: Cell, lower: Cell) -> Cell:
 
 def _is_header(row: list[Cell], width: int) -> bool:
     """Two unmarked columns are more often keys and values."""
-    filled = [cell for cell in row if cell.pieces]
-    if len(filled) < max(2, width - 1) or not all(cell.is_label for cell in filled):
+    named = [cell for cell in row if cell.pieces]
+    if len(named) < max(2, width - 1) or not all(cell.is_label for cell in named):
         return False
     if len(_filled(row)) == 1 and row[0].pieces:  # A title across the table.
         return False
-    is_worded = any(map(str.isalpha, "".join(cell.text for cell in filled)))
-    return all(cell.is_header for cell in filled) or (width > 2 and is_worded)
+    is_worded = any(map(str.isalpha, "".join(cell.text for cell in named)))
+    return all(cell.is_header for cell in named) or (width > 2 and is_worded)
 
 
 def _statements(header: list[Cell], row: list[Cell]) -> Iterator[Piece]:

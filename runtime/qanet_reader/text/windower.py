@@ -22,7 +22,7 @@ class WindowBatch:
 
 @dataclass(frozen=True, kw_only=True)
 class Windower:
-    """docs/formats.md describes the settings."""
+    """docs/components.md describes the settings."""
 
     split: Split
     is_word: IsWord

@@ -17,8 +17,8 @@ def read(content: bytes, name: str) -> Document:
         return plain.read(content, name)
     source, built = text_of(content, name), Builder(name, "line")
     csv.field_size_limit(max(_LONGEST, csv.field_size_limit()))
-    start = source[:5000]
-    delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in start.split("\n")))
+    first_lines = source[:5000].split("\n")
+    delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in first_lines))
     stream = io.StringIO(source, newline="")
     rows, line, cursor = csv.reader(stream, delimiter=delimiter), 1, 0
     built.begin_table()

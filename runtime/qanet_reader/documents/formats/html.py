@@ -14,7 +14,7 @@ from qanet_reader.documents.encodings import text_of
 from qanet_reader.documents.limits import check_nesting
 
 _UNSEEN = {"script", "style", "template", "noscript", "nav", "svg", "iframe", "#comment"}
-_STRUCK_OUT = ("del", "s", "strike")
+_UNSEEN |= {"del", "s", "strike"}  # Struck out.
 _FIELDS = ("text", "number", "date", "time", "email", "tel", "url")
 _BLOCKS = """address article aside blockquote body caption details div dl figcaption figure
     footer form h1 h2 h3 h4 h5 h6 header hr li main ol p pre section summary title ul"""
@@ -119,7 +119,7 @@ class _Reading:
         elif name in ("button", "option", "textarea"):
             self._text(" ", self._line(node), False)
 
-        number = _number(node, "start", 1)
+        number = _number(node, "start", 1) if name == "ol" else 1
         for child in node.children or ():
             if name == "ol" and child.name == "li" and not self._is_unseen(child):
                 number = _number(child, "value", number)
@@ -172,7 +172,6 @@ def _hides_itself(node: Any) -> bool:
     attributes, style = node.attrs or (), _attribute(node, "style")
     return bool(
         node.name in _UNSEEN
-        or node.name in _STRUCK_OUT
         or "hidden" in attributes
         or (node.name == "dialog" and "open" not in attributes)
         or (node.name == "option" and "selected" not in attributes)
