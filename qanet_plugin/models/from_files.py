@@ -33,10 +33,11 @@ class WordVectorsFromFile(WordVectors):
         embedding_dim: int = 300,
         pretrained_file: Optional[str] = None,
         normalize: bool = False,
+        dropout: float = 0.0,
         vocab_namespace: str = "tokens",
     ) -> None:
         source = _source(pretrained_file, embedding_dim, normalize)
-        super().__init__(vocab, embedding_dim, vocab_namespace, source)
+        super().__init__(vocab, embedding_dim, vocab_namespace, source, dropout)
         self._normalize = normalize
         self._namespace = vocab_namespace
 

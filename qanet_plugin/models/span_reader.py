@@ -54,6 +54,7 @@ class SpanReader(WindowModel):
         project_first: bool = False,
         reread_question: bool = False,
         word_dropout: float = 0.0,
+        highway_dropout: float = 0.0,
         independent_span_loss: float = 0.0,
         dropout: float = 0.1,
         compile: bool = False,
@@ -65,7 +66,12 @@ class SpanReader(WindowModel):
         width, encoded = embedding_encoder.get_input_dim(), embedding_encoder.get_output_dim()
         self.network = ReaderNetwork(
             words=WordEncoder(
-                text_field_embedder, width, num_highway_layers, project_first, word_dropout
+                text_field_embedder,
+                width,
+                num_highway_layers,
+                project_first,
+                word_dropout,
+                highway_dropout,
             ),
             embedding_encoder=embedding_encoder,
             attention=attention,

@@ -5,15 +5,18 @@ from allennlp.modules.matrix_attention import MatrixAttention
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.modules.basics import masked
+from qanet_plugin.modules.basics import Dropout, masked
 
 
 @MatrixAttention.register("trilinear")
 class Trilinear(MatrixAttention):
     """`S[i, j] = w · [c_i; q_j; c_i ⊙ q_j]`, (batch, passage, question)."""
 
-    def __init__(self, input_dim: int, start_as_dot_product: bool = False) -> None:
+    def __init__(
+        self, input_dim: int, start_as_dot_product: bool = False, dropout: float = 0.0
+    ) -> None:
         super().__init__()
+        self.dropout = Dropout(dropout)
         bound = (3 * input_dim) ** -0.5
         self.passage_weight, self.question_weight = (
             nn.Parameter(torch.empty(input_dim).uniform_(-bound, bound)) for _ in range(2)
@@ -28,7 +31,7 @@ class Trilinear(MatrixAttention):
 
     @overrides
     def forward(self, matrix_1: Tensor, matrix_2: Tensor) -> Tensor:
-        passage, question = matrix_1, matrix_2
+        passage, question = self.dropout(matrix_1), self.dropout(matrix_2)
         # c_i · (w_c + w_p ⊙ q_j) + w_q · q_j: only the short question is ever scaled.
         keys = self.passage_weight + self.product_weight * question
         return passage @ keys.transpose(1, 2) + (question @ self.question_weight).unsqueeze(1)

@@ -69,10 +69,10 @@ class Linear(nn.Linear):
 
 
 class Highway(StockHighway):
-    """AllenNLP's highway layers, over our `Linear`."""
+    """AllenNLP's highway layers, over our `Linear`. Dropout spares what is carried through."""
 
-    def __init__(self, input_dim: int, num_layers: int) -> None:
-        super().__init__(input_dim, num_layers)
+    def __init__(self, input_dim: int, num_layers: int, dropout: float = 0.0) -> None:
+        super().__init__(input_dim, num_layers, nn.Sequential(nn.ReLU(), Dropout(dropout)))
         for index, stock in enumerate(self._layers):
             self._layers[index] = Linear(input_dim, 2 * input_dim)
             self._layers[index].load_state_dict(stock.state_dict())

@@ -13,6 +13,7 @@ from allennlp.modules.text_field_embedders import BasicTextFieldEmbedder
 from qanet_plugin import InputError, Reader
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.models.span_reader import SpanReader
+from qanet_plugin.modules.basics import Dropout
 from tests.support import (
     CPU,
     DEV,
@@ -130,6 +131,27 @@ def test_word_dropout_hides_vectors_in_training_and_keeps_the_characters(tmp_pat
     assert (dropped != whole).float().mean() == pytest.approx(0.3, abs=0.1)
     assert not encoder.word_vectors(dropped[dropped != whole]).any()
     torch.testing.assert_close(*(each["token_characters"] for each in seen))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "text_field_embedder__token_embedders__tokens__dropout",
+        "highway_dropout",
+        "attention__dropout",
+        "model_encoder__attention_dropout",
+    ],
+)
+def test_each_dropout_changes_the_reading_in_training_alone(setting, tmp_path):
+    trainer = build_trainer("qanet_small", tmp_path, **{f"model__{setting}": 0.37})
+    model, inputs = trainer.model, next(iter(trainer.data_loader))["inputs"]
+    assert model.network.words.works_word_by_word
+    for layer in model.modules():
+        if isinstance(layer, Dropout) and layer.rate != 0.37:
+            layer.rate = 0
+    for is_training in (True, False):
+        first, second = (model.train(is_training).examine(inputs).reading.start for _ in range(2))
+        assert first.equal(second) != is_training
 
 
 @pytest.mark.parametrize("name", ["qanet", "bidaf_char", "bidaf_verifier"])

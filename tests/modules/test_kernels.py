@@ -109,6 +109,42 @@ def test_the_product_equals_pytorchs_for_any_sizes_and_strides(
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_dropout_gives_pytorchs_result_under_the_same_mask(causal):
+    layer = randomize(SelfAttention(48, 3, 0, causal=causal, attention_dropout=0.3))
+    mask = lengths_to_mask(LENGTHS)
+    x = torch.randn(*mask.shape, 48, requires_grad=True)
+    fast = PackedSublayer(layer)(x[mask], torch.tensor([0, *LENGTHS]).cumsum(0))
+    grad, inputs = torch.randn_like(fast), [x, *layer.parameters()]
+    by_kernel = torch.autograd.grad(fast, inputs, grad, retain_graph=True)
+    with mock.patch.object(layer, "branch", wraps=layer.branch) as branch:
+        by_pytorch = torch.autograd.grad(fast, inputs, grad, create_graph=True)
+    torch.testing.assert_close(by_kernel, by_pytorch, atol=5e-4, rtol=1e-4)
+    scales = branch.call_args.args[2]
+    torch.testing.assert_close(fast, (x + layer.branch(x, mask, scales))[mask], atol=5e-4, rtol=0)
+    assert scales.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert scales.mean().item() == pytest.approx(1, abs=0.01)
+    for axis in range(4):  # Neighbours are dropped independently.
+        assert (scales == scales.roll(1, axis)).float().mean() == pytest.approx(0.58, abs=0.01)
+
+
+def test_attention_dropout_spreads_the_output_as_pytorchs_does_and_only_in_training():
+    layer = randomize(SelfAttention(16, 2, 0, attention_dropout=0.3))
+    x, mask = torch.randn(1, 9, 16).expand(4000, -1, -1), torch.ones(4000, 9, dtype=torch.bool)
+
+    def moments():
+        fast = PackedSublayer(layer)(x[mask], torch.arange(4001) * 9).view_as(x)
+        return [torch.stack(torch.std_mean(y, 0)) for y in (fast, layer(x, mask))]
+
+    fast, plain = moments()
+    assert plain[0].min() > 0
+    assert ((fast - plain).abs() < 0.12 * plain[0]).all()
+    layer.eval()
+    fast, plain = moments()
+    assert fast[0].max() < 1e-5
+    torch.testing.assert_close(fast, plain)
+
+
 def test_dropout_masks_follow_torchs_seed():
     layer, x, bounds = FeedForward(16, 16, 0.5), torch.randn(50, 16), torch.tensor([0, 50])
     torch.manual_seed(1)

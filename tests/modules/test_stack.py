@@ -99,6 +99,12 @@ def test_dropout_is_on_every_other_sublayer():
     assert [layer.dropout.rate for layer in blocks(dropout=0.2).sublayers] == [0.2, 0] * 4
 
 
+def test_dropout_can_be_on_every_sublayer():
+    assert {layer.dropout.rate for layer in blocks(dropout=0.2, dropout_every=1).sublayers} == {0.2}
+    with pytest.raises(InputError, match="dropout_every must be at least 1, not 0"):
+        blocks(dropout_every=0)
+
+
 def test_the_position_signal_is_not_trained():
     assert all(name.startswith(("sublayers.", "norm.")) for name in blocks().state_dict())
 

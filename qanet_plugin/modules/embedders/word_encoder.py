@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.basics import Dropout, Highway, Linear, look_up
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
+from qanet_plugin.modules.embedders.word_vectors import WordVectors
 from qanet_plugin.tensors import WindowTensors, map_tensors
 from qanet_reader.text.arrays import SENTINEL_ID, UNKNOWN
 
-_WORD_BY_WORD = (Embedding, CharCnn, TokenCharactersEncoder, EmptyEmbedder)
+_WORD_BY_WORD = (Embedding, WordVectors, CharCnn, TokenCharactersEncoder, EmptyEmbedder)
 
 
 def _runs_as(module: nn.Module, *kinds: type[nn.Module]) -> bool:
@@ -55,13 +56,16 @@ class WordEncoder(nn.Module):
         num_highway_layers: int,
         project_first: bool,
         word_dropout: float = 0.0,
+        highway_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.embedder = embedder
         # AllenNLP's confidence checks refuse a bias directly before a norm.
         self.projection = Linear(embedder.get_output_dim(), width, bias=project_first)
         self.highway = Highway(
-            width if project_first else embedder.get_output_dim(), num_highway_layers
+            width if project_first else embedder.get_output_dim(),
+            num_highway_layers,
+            highway_dropout,
         )
         self.norm = nn.LayerNorm(width)
         self.sentinel = nn.Parameter(torch.randn(width))

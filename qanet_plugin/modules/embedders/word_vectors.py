@@ -6,7 +6,10 @@ from typing import Optional
 import torch
 from allennlp.data import Vocabulary
 from allennlp.modules import Embedding
+from overrides import overrides
 from torch import Tensor
+
+from qanet_plugin.modules.basics import Dropout
 
 # Words -> their vectors, (words, width), and which of them were found, (words,).
 VectorSource = Callable[[list[str]], tuple[Tensor, Tensor]]
@@ -28,7 +31,12 @@ class WordVectors(Embedding):
     """A word that has no vector is zero, like a word outside the vocabulary."""
 
     def __init__(
-        self, vocab: Vocabulary, width: int, namespace: str, source: Optional[VectorSource]
+        self,
+        vocab: Vocabulary,
+        width: int,
+        namespace: str,
+        source: Optional[VectorSource],
+        dropout: float = 0.0,
     ) -> None:
         words = list(vocab.get_token_to_index_vocabulary(namespace))
         weight = source(words)[0] if source else torch.zeros(len(words), width)
@@ -39,7 +47,12 @@ class WordVectors(Embedding):
             vocab=vocab,
             vocab_namespace=namespace,
         )
+        self.dropout = Dropout(dropout)
         self.register_load_state_dict_pre_hook(_unpack)
+
+    @overrides
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.dropout(super().forward(tokens))
 
     def add_words(self, known: dict[str, int], source: Optional[VectorSource]) -> None:
         """New words get their vector from the source, or else what they had before.

@@ -18,7 +18,7 @@ from qanet_plugin.modules.encoders.sublayers import (
 
 @Seq2SeqEncoder.register("qanet_blocks")
 class QaNetBlocks(AcceleratedStack):
-    """The encoder of Yu et al. (2018). `dropout` applies to every other sublayer."""
+    """The encoder of Yu et al. (2018). One sublayer in `dropout_every` has `dropout`."""
 
     def __init__(
         self,
@@ -30,14 +30,22 @@ class QaNetBlocks(AcceleratedStack):
         num_heads: int = 8,
         feed_forward_size: Optional[int] = None,
         dropout: float = 0.1,
+        dropout_every: int = 2,
+        attention_dropout: float = 0.0,
         last_survival: float = 0.9,
     ) -> None:
         if kernel_size < 1 or kernel_size % 2 == 0:
             raise InputError(f"qanet_blocks: kernel_size must be odd, not {kernel_size}.")
+        if dropout_every < 1:
+            raise InputError(
+                f"qanet_blocks: dropout_every must be at least 1, not {dropout_every}."
+            )
         block: list[Callable[[float], Sublayer]] = [
             *[partial(Convolution, hidden_size, kernel_size)] * num_convolutions,
-            partial(SelfAttention, hidden_size, num_heads),
+            partial(SelfAttention, hidden_size, num_heads, attention_dropout=attention_dropout),
             partial(FeedForward, hidden_size, feed_forward_size or hidden_size),
         ]
-        sublayers = [make(0.0 if i % 2 else dropout) for i, make in enumerate(block * num_blocks)]
+        sublayers = [
+            make(0.0 if i % dropout_every else dropout) for i, make in enumerate(block * num_blocks)
+        ]
         super().__init__(sublayers, hidden_size, len(block), last_survival)

@@ -1,5 +1,8 @@
 """The three sublayers of a QANet block. Each is `x + dropout(f(layernorm(x)))`."""
 
+from functools import partial
+from typing import Optional
+
 from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
@@ -45,7 +48,15 @@ class Convolution(Sublayer):
 class SelfAttention(Sublayer):
     """Its mask may also be numbers to add to the scores of the keys."""
 
-    def __init__(self, width: int, num_heads: int, dropout: float, *, causal: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        num_heads: int,
+        dropout: float,
+        *,
+        causal: bool = False,
+        attention_dropout: float = 0.0,
+    ) -> None:
         if num_heads < 1 or width % num_heads:
             raise InputError(
                 f"An encoder's num_heads ({num_heads}) does not divide its hidden_size ({width}). "
@@ -53,20 +64,27 @@ class SelfAttention(Sublayer):
             )
         super().__init__(width, dropout)
         self.causal = causal
+        self.attention_dropout = Dropout(attention_dropout)
         self.project = nn.Linear(width, 3 * width)
         self.combine = nn.Linear(width, width)
         self.head_shape = (num_heads, width // num_heads)
 
     @overrides
-    def branch(self, x: Tensor, mask: Tensor) -> Tensor:
+    def branch(self, x: Tensor, mask: Tensor, scales: Optional[Tensor] = None) -> Tensor:
+        """`scales`, (batch, head, query, key), multiply the weights in place of a new dropout."""
         projected = self.project(self.norm(x)).view(x.size(0), -1, 3, *self.head_shape)
         # (batch, head, length, size). Split first, their gradients are joined with no second copy.
         query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
         # Padding comes last, so under a causal mask no real word sees it.
         keys_mask = None if self.causal else mask[:, None, None]
-        heads = functional.scaled_dot_product_attention(
-            query, key, value, keys_mask, is_causal=self.causal
+        attend = partial(
+            functional.scaled_dot_product_attention, attn_mask=keys_mask, is_causal=self.causal
         )
+        if scales is None:
+            heads = attend(query, key, value, dropout_p=self.attention_dropout.active_rate())
+        else:
+            weights = attend(query, key, x.new_ones(key.shape[:3]).diag_embed())
+            heads = (weights * scales) @ value
         return self.combine(heads.transpose(1, 2).flatten(2))
 
 

@@ -5,7 +5,23 @@
 #pragma once
 #include <cmath>
 
-#include "product.h"
+#include "layers.h"
+
+// Dropout on one head's weights. A weight's place is `first + key * stride + query`.
+struct WeightDropout {
+  const Dropout dropout;
+  const Int first, stride;
+
+  // A panel of (keys, queries) after dropout. Without any, it is the panel itself.
+  Matrix operator()(const Matrix panel, Int first_query, Scratch& scratch) const {
+    if (!dropout.limit) return panel;
+    const Matrix kept = scratch(panel.rows, panel.columns);
+    each_vector(panel, [=, *this](Int r, Int c) {
+      *kept.vec(r, c) = dropout(*panel.vec(r, c), first + r * stride + first_query + c);
+    });
+    return kept;
+  }
+};
 
 struct Head {
   const Matrix query, key, value;  // each (length, size)
@@ -60,17 +76,17 @@ struct Head {
     copy(out, gathered.t().rows_from(0, out.rows));
   }
 
-  void forward(const Matrix out) const {
+  void forward(const Matrix out, const WeightDropout drop) const {
     for (Int first = 0; first < query.rows; first += PANEL) {
       Scratch scratch;
       const Int count = std::min(PANEL, query.rows - first);
       const Weights found = weights(first, count, scratch);
-      gather(value, found.powers, out.rows_from(first, count), &found.shares);
+      gather(value, drop(found.powers, first, scratch), out.rows_from(first, count), &found.shares);
     }
   }
 
   // It also gives `out` again, which is cheaper than keeping it.
-  void backward(const Matrix dout, const Head grad, const Matrix out) const {
+  void backward(const Matrix dout, const Head grad, const Matrix out, const WeightDropout drop) const {
     // These products read whole vectors of `query` and `dout`. Surplus columns are thrown away.
     Scratch outer;
     const Matrix dkey = outer(key.rows, whole_vectors(key.columns)),
@@ -79,21 +95,23 @@ struct Head {
       Scratch scratch;
       const Int count = std::min(PANEL, query.rows - first);
       const Weights found = weights(first, count, scratch);
-      const Matrix p = found.powers, dscores = scratch(p.rows, p.columns);
+      const Matrix p = found.powers, kept = drop(p, first, scratch), dscores = scratch(p.rows, p.columns);
       multiply(dscores, value, as_panel(dout.rows_from(first, count), scratch));
       const float factor = scale();
       for (Int c = 0; c < p.columns; c += LANES) {
         const Vec share = *found.shares.vec(0, c);
         Vec mean{};
-        for (Int r = 0; r < p.rows; r++) mean += (*p.vec(r, c) *= share) * *dscores.vec(r, c);
-        for (Int r = 0; r < p.rows; r++)
-          *dscores.vec(r, c) = *p.vec(r, c) * (*dscores.vec(r, c) - mean) * factor;
+        for (Int r = 0; r < p.rows; r++) mean += *dscores.vec(r, c) *= *kept.vec(r, c) * share;
+        for (Int r = 0; r < p.rows; r++) {
+          *dscores.vec(r, c) = (*dscores.vec(r, c) - *p.vec(r, c) * share * mean) * factor;
+          *kept.vec(r, c) *= share;
+        }
       }
-      multiply(dvalue, p.columns_from(0, count), dout.rows_from(first, count),
+      multiply(dvalue, kept.columns_from(0, count), dout.rows_from(first, count),
                first ? dvalue : Matrix{});
       multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count),
                first ? dkey : Matrix{});
-      gather(value, p, out.rows_from(first, count));
+      gather(value, kept, out.rows_from(first, count));
       gather(key, dscores, grad.query.rows_from(first, count));
     }
     copy(grad.key, dkey.columns_from(0, key.columns));

@@ -14,8 +14,9 @@ inline int omp_get_thread_num() { return 0; }
 
 // Mirrored by `_Call` in operators.py.
 struct Call {
-  Int kind, threads, sequences, width, size, saved_width, parameter_count, seed, bfloat16;
-  double dropout;
+  Int kind, threads, sequences, width, size, saved_width, parameter_count, bfloat16;
+  Int seed, attention_seed, longest;
+  double dropout, attention_dropout;
   const Int* bounds;
   float* const* parameters;
   float *input, *output, *saved, *output_grad, *input_grad, *parameter_grads;
@@ -26,13 +27,13 @@ struct Convolution {
   const Depthwise depthwise;
   const Linear pointwise;
 
-  Convolution(Parameters& from, Scratch& scratch, Int width, Int size)
-      : depthwise(from, scratch, width, size), pointwise(from, scratch, width, width) {}
+  Convolution(Parameters& from, Scratch& scratch, const Call& call)
+      : depthwise(from, scratch, call.width, call.size), pointwise(from, scratch, call.width, call.width) {}
 
   static Vec* word(const Matrix saved, Int r, Int c) { return saved.vec(r, c / LANES / 32 * LANES); }
   static uint32_t bit(Int c) { return 1u << c / LANES % 32; }
 
-  void forward(const Matrix x, const Matrix saved, const Matrix y) const {
+  void forward(const Matrix x, const Matrix saved, const Matrix y, Int) const {
     Scratch scratch;
     const Matrix mixed = scratch(x.rows, x.columns);
     depthwise.forward(x, mixed);
@@ -45,7 +46,7 @@ struct Convolution {
       *y.vec(r, c) = value < 0 ? Vec{} : value;
     });
   }
-  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
+  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx, Int) const {
     Scratch scratch;
     const Matrix mixed = scratch(x.rows, x.columns), dmixed = scratch(x.rows, x.columns);
     depthwise.forward(x, mixed);
@@ -61,21 +62,29 @@ struct Convolution {
 template <bool CAUSAL>
 struct SelfAttention {
   const Linear project, combine;
-  const Int heads, head_size;
+  const Int heads, head_size, longest;
+  const Dropout dropout;
 
-  SelfAttention(Parameters& from, Scratch& scratch, Int width, Int size)
-      : project(from, scratch, width, 3 * width), combine(from, scratch, width, width),
-        heads(size), head_size(width / size) {}
+  SelfAttention(Parameters& from, Scratch& scratch, const Call& call)
+      : project(from, scratch, call.width, 3 * call.width), combine(from, scratch, call.width, call.width),
+        heads(call.size), head_size(call.width / call.size), longest(call.longest),
+        dropout(call.attention_dropout, call.attention_seed) {}
 
-  void forward(const Matrix x, const Matrix saved, const Matrix y) const {
+  // The weights' places are those of a padded (sequence, head, key, query) tensor.
+  WeightDropout drop(Int sequence, Int head) const {
+    return {dropout, (sequence * heads + head) * longest * longest, longest};
+  }
+
+  void forward(const Matrix x, const Matrix saved, const Matrix y, Int sequence) const {
     Scratch scratch;
     const Matrix attended = scratch(x.rows, x.columns);
     project.forward(x, saved);
     for (Int h = 0; h < heads; h++)
-      Head(saved, h, head_size, CAUSAL).forward(attended.columns_from(h * head_size, head_size));
+      Head(saved, h, head_size, CAUSAL)
+          .forward(attended.columns_from(h * head_size, head_size), drop(sequence, h));
     combine.forward(attended, y);
   }
-  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
+  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx, Int sequence) const {
     Scratch scratch;
     const Matrix attended = scratch(x.rows, x.columns), dattended = scratch(x.rows, x.columns),
                  dprojected = scratch(x.rows, 3 * x.columns);
@@ -83,7 +92,7 @@ struct SelfAttention {
     for (Int h = 0; h < heads; h++)
       Head(saved, h, head_size, CAUSAL)
           .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size),
-                    attended.columns_from(h * head_size, head_size));
+                    attended.columns_from(h * head_size, head_size), drop(sequence, h));
     combine.to_parameters(attended, dy);
     project.backward(x, dprojected, dx);
   }
@@ -93,15 +102,15 @@ struct SelfAttention {
 struct FeedForward {
   const Linear expand, contract;
 
-  FeedForward(Parameters& from, Scratch& scratch, Int width, Int size)
-      : expand(from, scratch, width, size), contract(from, scratch, size, width) {}
+  FeedForward(Parameters& from, Scratch& scratch, const Call& call)
+      : expand(from, scratch, call.width, call.size), contract(from, scratch, call.size, call.width) {}
 
-  void forward(const Matrix x, const Matrix saved, const Matrix y) const {
+  void forward(const Matrix x, const Matrix saved, const Matrix y, Int) const {
     expand.forward(x, saved);
     relu(saved);
     contract.forward(saved, y);
   }
-  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx) const {
+  void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx, Int) const {
     Scratch scratch;
     const Matrix dhidden = scratch(saved.rows, saved.columns);
     contract.backward(saved, dy, dhidden);
@@ -121,7 +130,7 @@ void run(const Call& call) {
                           grads ? grads + omp_get_thread_num() * call.parameter_count : nullptr};
     Scratch outer;
     const LayerNorm norm(parameters, call.width);
-    const Branch branch(parameters, outer, call.width, call.size);
+    const Branch branch(parameters, outer, call);
     const Dropout dropout(call.dropout, call.seed);
 #pragma omp for schedule(static, 1)
     for (Int sequence = 0; sequence < call.sequences; sequence++) {
@@ -138,7 +147,7 @@ void run(const Call& call) {
       norm.forward(x, normed, moments);
       if (!grads) {
         const Matrix y = own(call.output, width);
-        branch.forward(normed, saved, f);
+        branch.forward(normed, saved, f, sequence);
         each_vector(y, [=](Int r, Int c) {
           *y.vec(r, c) = *x.vec(r, c) + dropout(*f.vec(r, c), (first + r) * width + c);
         });
@@ -147,7 +156,7 @@ void run(const Call& call) {
         each_vector(f, [=](Int r, Int c) {
           *f.vec(r, c) = dropout(*dy.vec(r, c), (first + r) * width + c);
         });
-        branch.backward(normed, saved, f, dnormed);
+        branch.backward(normed, saved, f, dnormed, sequence);
         norm.backward(x, moments, dnormed, dy, own(call.input_grad, width));
       }
     }
@@ -176,7 +185,7 @@ extern "C" int lanes() { return LANES; }
 
 extern "C" int has_bfloat16() { return HAS_BFLOAT16; }
 
-// What dropout multiplies each of a sublayer's `count` outputs by.
+// What dropout multiplies each of the first `count` places by. `out` holds whole vectors.
 extern "C" void dropout_scales(float* out, Int count, double rate, Int seed) {
   const Dropout dropout(rate, seed);
   for (Int place = 0; place < count; place += LANES) *(Vec*)(out + place) = dropout(Vec{} + 1, place);

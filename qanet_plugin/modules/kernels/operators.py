@@ -1,6 +1,7 @@
 """The kernels as differentiable PyTorch operators. Ask `guards.can_run` before calling one."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -53,18 +54,17 @@ class Layout(NamedTuple):
     saved_width: int
 
 
-# A sublayer's `f(layernorm(x))` in PyTorch's operators: (x, bounds, parameters) -> (tokens, width).
-Branch = Callable[[Tensor, Tensor, list[Tensor]], Tensor]
+# A sublayer's `f(layernorm(x))` in PyTorch's operators, (tokens, width), from x, the bounds, the
+# parameters, and what dropout has multiplied attention's weights by.
+Branch = Callable[[Tensor, Tensor, list[Tensor], Tensor | None], Tensor]
 
 
 class _Call(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("kind", "threads", "sequences", "width", "size")),
-        *(
-            (name, ctypes.c_int64)
-            for name in ("saved_width", "parameter_count", "seed", "bfloat16")
-        ),
-        ("dropout", ctypes.c_double),
+        *((name, ctypes.c_int64) for name in ("saved_width", "parameter_count", "bfloat16")),
+        *((name, ctypes.c_int64) for name in ("seed", "attention_seed", "longest")),
+        *((name, ctypes.c_double) for name in ("dropout", "attention_dropout")),
         *((name, ctypes.c_void_p) for name in ("bounds", "parameters", "input", "output", "saved")),
         *((name, ctypes.c_void_p) for name in ("output_grad", "input_grad", "parameter_grads")),
     )
@@ -138,20 +138,28 @@ def plain_gradients(
     return [next(grads) if tensor.requires_grad else None for tensor in inputs]
 
 
-def _plain_sublayer_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
-    """Those of x and the parameters, from PyTorch's operators with the kernel's dropout mask."""
-    kernels = library.loaded()
-    bounds, x, _, *parameters = ctx.saved_tensors
-    scales = torch.empty_like(x)
-    kernels.dropout_scales(
+def _dropout_scales(shape: tuple[int, ...], rate: float, seed: int) -> Tensor:
+    count = math.prod(shape)
+    scales = torch.empty(count + LANES, dtype=torch.float32, device="cpu")
+    library.loaded().dropout_scales(
         ctypes.c_void_p(scales.data_ptr()),
-        ctypes.c_int64(scales.numel()),
-        ctypes.c_double(ctx.settings["dropout"]),
-        ctypes.c_int64(ctx.settings["seed"]),
+        ctypes.c_int64(count),
+        ctypes.c_double(rate),
+        ctypes.c_int64(seed),
     )
+    return scales[:count].view(shape)
+
+
+def _plain_sublayer_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
+    """Those of x and the parameters, from PyTorch's operators with the kernel's dropout masks."""
+    (bounds, x, _, *parameters), settings = ctx.saved_tensors, ctx.settings
+    scales, of_weights = _dropout_scales(x.shape, settings["dropout"], settings["seed"]), None
+    if rate := settings["attention_dropout"]:
+        shape = (settings["sequences"], settings["size"], settings["longest"], settings["longest"])
+        of_weights = _dropout_scales(shape, rate, settings["attention_seed"]).mT
 
     def residual(x: Tensor, *parameters: Tensor) -> Tensor:
-        return x + scales * ctx.plain(x, bounds, list(parameters))
+        return x + scales * ctx.plain(x, bounds, list(parameters), of_weights)
 
     return plain_gradients(residual, [x, *parameters], output_grad)
 
@@ -162,6 +170,7 @@ def sublayer(
     layout: Layout,
     parameters: list[Tensor],
     dropout: float,
+    attention_dropout: float,
     plain: Branch,
 ) -> Tensor:
     """`x + dropout(f(layernorm(x)))` on (tokens, width). Sequence i starts at `bounds[i]`."""
@@ -173,8 +182,12 @@ def sublayer(
         "width": x.size(1),
         "dropout": dropout,
         "seed": int(torch.randint(2**32, ())) if dropout else 0,
+        "attention_dropout": attention_dropout,
         "bfloat16": _IN_BFLOAT16.get(),
     }
+    if attention_dropout:
+        settings["attention_seed"] = int(torch.randint(2**32, ()))
+        settings["longest"] = int(bounds.diff().max())
     if torch.is_grad_enabled():
         return _Sublayer.apply(settings, plain, bounds, x, *parameters)
     output = torch.empty_like(x)

@@ -45,15 +45,21 @@ class PackedSublayer:
     def __call__(self, x: Tensor, bounds: Tensor) -> Tensor:
         """(tokens, width), where sequence i starts at `bounds[i]`."""
         assert self._layout is not None
-        rate = self.sublayer.dropout.active_rate()
-        return operators.sublayer(x, bounds, self._layout, self._parameters(), rate, self._branch)
+        rate, on_weights = self.sublayer.dropout.active_rate(), 0.0
+        if isinstance(self.sublayer, SelfAttention):
+            on_weights = self.sublayer.attention_dropout.active_rate()
+        return operators.sublayer(
+            x, bounds, self._layout, self._parameters(), rate, on_weights, self._branch
+        )
 
     def _parameters(self) -> list[Tensor]:
         """In the order of their creation, as the kernel reads them."""
         layers: dict[str, Any] = self.sublayer._modules
         return [layers[layer]._parameters[name] for layer, name in self._names]
 
-    def _branch(self, x: Tensor, bounds: Tensor, parameters: list[Tensor]) -> Tensor:
+    def _branch(
+        self, x: Tensor, bounds: Tensor, parameters: list[Tensor], scales: Tensor | None
+    ) -> Tensor:
         """In PyTorch's operators, for a second derivative. The fused attention has none."""
         lengths = bounds.diff()
         mask = torch.arange(int(lengths.max())) < lengths.unsqueeze(1)
@@ -61,7 +67,8 @@ class PackedSublayer:
         names = (f"sublayer.{layer}.{name}" for layer, name in self._names)
         with sdpa_kernel(SDPBackend.MATH):
             weights = dict(zip(names, parameters, strict=True))
-            return torch.func.functional_call(_Branch(self.sublayer), weights, (padded, mask))[mask]
+            inputs = (padded, mask) if scales is None else (padded, mask, scales)
+            return torch.func.functional_call(_Branch(self.sublayer), weights, inputs)[mask]
 
 
 class _Branch(nn.Module):
@@ -70,8 +77,8 @@ class _Branch(nn.Module):
         self.sublayer = sublayer
 
     @overrides(check_signature=False)
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        return self.sublayer.branch(x, mask)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.sublayer.branch(*inputs)
 
 
 def _layout(sublayer: Sublayer) -> Layout | None:
@@ -89,5 +96,6 @@ def _layout(sublayer: Sublayer) -> Layout | None:
 
 def _structure(sublayer: Sublayer) -> dict[str, object]:
     layers = {"": sublayer, **sublayer._modules}
-    del layers["dropout"]  # The kernel is told its rate.
+    for name in ("dropout", "attention_dropout"):  # The kernel is told their rates.
+        layers.pop(name, None)
     return {name: guards.structure(layer) for name, layer in layers.items() if layer is not None}
