@@ -155,6 +155,9 @@ def test_text_reads_alike_in_each_encoding(tmp_path, suffix, encoding):
         ("a.html", "<style>.was {text-decoration: line-through}</style><s>1</s>Seen<b class=was>2"),
         ("a.html", "<select><option>Not<option selected>Seen</select>"),
         ("a.md", "Seen<del>o*l*d</del><span style='display: none'>Not</span>"),
+        ("a.md", "<div hidden>\n\n# Not\n\n- a\n\n<div>\n\n    b\n\n</div>\n\nc\n</div>Seen"),
+        ("a.md", "<del>\n\n| a | b |\n|-|-|\n| c | d |\n\nNot</del>Seen"),
+        ("a.md", "<div>\n<!-- <div hidden> -->\n<p hidden>Not\n\nSeen\n\n<p></p></div>"),
         ("a.rst", ".. code-block:: sh\n   :caption: Not\n\n   Seen"),
         ("a.rst", ".. contents::\n\n.. a comment\n\n.. include:: /etc/hostname\n\nSeen"),
         ("a.txt", "1.2 Seen . . . . . . . 12\n\nSeen"),
@@ -162,6 +165,13 @@ def test_text_reads_alike_in_each_encoding(tmp_path, suffix, encoding):
 )
 def test_what_is_hidden_deleted_or_only_navigation_is_not_read(tmp_path, name, content):
     assert read(tmp_path / name, content).text.strip() == "Seen"
+
+
+@pytest.mark.parametrize("gap", ["\n", ""])
+def test_what_follows_a_hidden_part_of_markdown_keeps_its_place(tmp_path, gap):
+    source = f"<div hidden>\n\nSeen\nSeen{gap}</div>\nSeen"
+    mark = place(read(tmp_path / "a.md", source), "Seen")
+    assert (mark.number, mark.source) == (source.count("\n") + 1, source.rindex("Seen"))
 
 
 def test_a_price_list_and_a_tab_that_a_rule_shows_are_read(tmp_path):

@@ -8,6 +8,7 @@ from markdown_it.token import Token
 from qanet_reader.documents.builder import Builder, superscript
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.encodings import text_of
+from qanet_reader.documents.formats.markdown_tags import TAG, UNSEEN, hides, without_hidden_blocks
 from qanet_reader.documents.limits import MAX_NESTING, check_nesting
 
 # Without "text_join", an escape or an entity is a token of its own, and the rest can be found.
@@ -15,7 +16,6 @@ _PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 3})
 _PARSER.enable(["table", "strikethrough"]).disable("text_join")
 _ENTRY_OF_CONTENTS = re.compile(r"\[[^]]*\]\(#[^)]*\)")
 _FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*\n(?:.*\n){0,200}?(?=---\s*$)", re.MULTILINE)
-_TAG = re.compile(r"<(/?)(\w+)")
 
 
 def read(content: bytes, name: str) -> Document:
@@ -30,7 +30,8 @@ class _Reading:
         self._stop = len(source)
 
     def document(self) -> Document:
-        built, tokens, lists = self._built, _PARSER.parse(self._front_matter()), 0
+        built, lists = self._built, 0
+        tokens = without_hidden_blocks(_PARSER.parse(self._front_matter()))
         for at, token in enumerate(tokens):
             check_nesting(token.level, built.name)
             if token.map and token.type not in ("inline", "th_open", "td_open"):
@@ -49,6 +50,8 @@ class _Reading:
                 built.part()
             elif token.type == "html_block":
                 self._html(token.content)
+            elif token.type == UNSEEN:
+                self._pass(token.content)
             elif token.type == "list_item_open":
                 built.part("\n")
                 if not _ENTRY_OF_CONTENTS.fullmatch(tokens[min(at + 2, len(tokens) - 1)].content):
@@ -84,9 +87,9 @@ class _Reading:
     def _inline(self, token: Token) -> None:
         is_named_link, is_raised, unseen_until = False, False, ""
         for child in token.children or ():
-            tag = _TAG.match(child.content) if child.type == "html_inline" else None
+            tag = TAG.match(child.content) if child.type == "html_inline" else None
             name = tag[2].lower() if tag else child.tag
-            if unseen_until:
+            if unseen_until or child.type == UNSEEN:
                 self._pass(child.content)
                 closes = tag[1] if tag else child.nesting < 0
                 unseen_until = "" if closes and name == unseen_until else unseen_until
@@ -97,7 +100,9 @@ class _Reading:
                     self._built.add(" ", self._line + 1, self._cursor)
                 self._pass(child.content)
                 is_raised = name == "sup" and bool(tag and not tag[1])
-                unseen_until = name if _hides(child.content, name, token.content) else ""
+                # A tag that is never closed is more likely a placeholder: "wait <s> seconds".
+                is_hidden = hides(child.content) and f"</{name}" in token.content
+                unseen_until = name if is_hidden else ""
             elif child.type in ("text", "code_inline"):
                 self._add(superscript(child.content) if is_raised else child.content, child.content)
             elif child.type == "text_special":
@@ -133,15 +138,6 @@ class _Reading:
             self._line += 1
         self._cursor = start + len(written)
         return start
-
-
-def _hides(tag: str, name: str, paragraph: str) -> bool:
-    """A tag that is never closed is more likely a placeholder, as in "wait <s> seconds"."""
-    if not re.search("(?i)<(del|s|strike)>|hidden|style=", tag) or f"</{name}" not in paragraph:
-        return False
-    from qanet_reader.documents.formats import html  # Its parser takes long to import.
-
-    return html.hides(tag)
 
 
 def _text_of(inline: Token) -> str:
