@@ -7,6 +7,7 @@ import torch
 import transformers
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
+from benchmarks.reference import compare
 from qanet_plugin import InputError, Reader
 from qanet_plugin.archives import hub
 from qanet_plugin.models.transformer.graphs import quantized
@@ -76,6 +77,16 @@ def test_it_gives_the_transformers_own_best_span(kind, tmp_path):
     ]
     expected = ((start[null] + end[null] - spans.max()) / 2).sigmoid()
     assert prediction.no_answer_probability == pytest.approx(float(expected), abs=1e-5)
+
+
+def test_the_benchmarks_reference_decoding_gives_our_answers(tmp_path):
+    torch.manual_seed(0)
+    contexts = [" ".join(LETTERS[at:] + LETTERS[1:at]) for at in range(1, 9)]
+    folder = str(tiny_reader("roberta", tmp_path))
+    answers = [p.answer for p in Reader.load(folder).answer_batch(("X?", c) for c in contexts)]
+    assert len(set(answers)) > 2
+    examples = [example("X?", *pair) for pair in zip(contexts, answers, strict=True)]
+    assert set(compare(folder, examples, int8=False).values()) == {100}
 
 
 def test_a_reader_whose_end_depends_on_its_start_is_refused(tmp_path):
