@@ -19,7 +19,7 @@ from qanet_plugin.models.span_reader import SpanReader
 
 _OWN_KEYS = ("type", "word_vectors", "reload_vectors")
 # The first three would hide the newly fitted ones.
-_NOT_INHERITED = ("threshold", "always_answer", "calibration", "teacher")
+_NOT_INHERITED = ("threshold", "always_answer", "calibration", "teacher", "taught_prefix")
 
 
 @Model.register("finetuned")

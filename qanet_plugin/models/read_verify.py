@@ -57,6 +57,7 @@ class ReadVerify(ModelOfMembers):
         decision: Optional[dict[str, float]] = None,
         ranking: Optional[dict[str, float]] = None,
         teacher: Optional[str] = None,
+        taught_prefix: str = "",
         excerpt_noise: float = 1.0,
         relevance_weight: float = 1.0,
         **kwargs: Any,
@@ -69,7 +70,10 @@ class ReadVerify(ModelOfMembers):
             self.settings = VerifierSettings(
                 excerpt_tokens, reader_share, decision or _DECISION, ranking or _RANKING
             )
-        self._teacher_name, self._excerpt_noise = teacher, excerpt_noise
+        if taught_prefix and not teacher:
+            raise InputError("read_verify: taught_prefix needs a teacher.")
+        self._teacher_name, self._taught_prefix = teacher, taught_prefix
+        self._excerpt_noise = excerpt_noise
         self._relevance_weight = relevance_weight if verifier.network.span_head else 0.0
         self._first_network: list[Any] = []  # In a list, so that it is not among the weights.
         if verifier.is_pretrained:  # Otherwise an archive is being loaded.
@@ -137,10 +141,14 @@ class ReadVerify(ModelOfMembers):
 
     def _trusted_teacher_scores(self, excerpts: QuestionBatch) -> dict[int, WindowScores]:
         """A teacher that was trained on SQuAD is often wrong about other text."""
-        results = self._teacher[0].read_windows(excerpts) if self._teacher_name else []
+        ids = (str(window.example.id) for window in excerpts.windows)
+        rows = [row for row, name in enumerate(ids) if name.startswith(self._taught_prefix)]
+        if not (self._teacher_name and rows):
+            return {}
+        results = self._teacher[0].read_windows(excerpts.select(rows))
         return {
             row: scores
-            for row, (scores, *_) in enumerate(results)
+            for row, (scores, *_) in zip(rows, results, strict=True)
             if (label := scores.window.label) != UNLABELLED
             and scores.start[label[0]] + scores.end[label[1]] > _TRUSTED
         }

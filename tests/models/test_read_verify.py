@@ -1,6 +1,8 @@
 import json
+import math
 import pickle
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +12,8 @@ from transformers import BertForSequenceClassification
 import qanet_reader
 from qanet_plugin import InputError, Reader
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.reader import SquadV2Reader
+from qanet_plugin.models import read_verify
 from qanet_plugin.tools.export.models import export
 from tests.support import (
     DEV,
@@ -98,6 +102,30 @@ def test_the_verifier_learns_and_keeps_its_relevance(ranker, tmp_path, relevance
     assert ((relevances[1] - relevances[0]).abs().mean() < 0.15) == bool(relevance_weight)
 
 
+def test_the_teacher_reads_only_the_questions_with_its_prefix(
+    ranker, extractive, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(read_verify, "_TRUSTED", -math.inf)
+
+    def losses(name, **settings):
+        """Of the named question, of the others, and of all together."""
+        settings |= {"model__relevance_weight": 0, "model__excerpt_noise": 0}
+        settings = over_tiny(ranker, **settings)
+        trainer = build_trainer("pretrained_verifier", tmp_path / name, **settings)
+        torch.nn.init.eye_(trainer.model.verifier.network.span_head.weight)
+        examples = read_examples(TRAIN)[:4]
+        examples[2] = replace(examples[2], id="taught-1")
+        return [
+            trainer.model.training_loss(SquadV2Reader(text_version=2).batch(some)).item()
+            for some in (examples[2:3], examples[:2] + examples[3:], examples)
+        ]
+
+    untaught, taught = losses("none"), losses("all", model__teacher=extractive)
+    partly = losses("one", model__teacher=extractive, model__taught_prefix="taught-")
+    assert taught[0] != pytest.approx(untaught[0], rel=0.01)
+    assert partly == pytest.approx([taught[0], untaught[1], taught[0] + untaught[1]], rel=1e-4)
+
+
 def test_a_recovered_run_ends_where_a_whole_one_does(ranker, tmp_path):
     settings = over_tiny(ranker, trainer__num_epochs=2)
     train("pretrained_verifier", tmp_path, **settings)
@@ -170,6 +198,7 @@ def test_settings_that_cannot_work_are_refused(verified, ranker, tmp_path, allen
     for settings, cause in (
         ({"model__decision": {"reeder": 1}}, '"reeder" is none of the features'),
         ({"model__verifier__frozen_blocks": 2}, "from 0 to 1, not 2"),
+        ({"model__taught_prefix": "squad-"}, "needs a teacher"),
     ):
         with pytest.raises(InputError, match=cause):
             build_trainer("pretrained_verifier", tmp_path, **over_tiny(ranker, **settings))
