@@ -58,7 +58,7 @@ def test_markdown_loses_its_markup_and_keeps_its_places(tmp_path, line_end):
     document = read(tmp_path / "a.md", source)
     assert "See the site for the port, which is 8080 & --fast.\n\n" in document.text
     assert "\u2022 one\n\u2022 two  three\n\n" in document.text
-    assert "\nKey: size. Value of size: 12.\n" in document.text
+    assert "\nKey: size. For size, the Value is 12.\n" in document.text
     assert [text for _, _, text in document.headings] == ["Tool", "Use it"]
     for word in ("Tool", "port,", "8080", "--fast", "two", "12", "pip install"):
         _, line, offset = place(document, word)
@@ -238,8 +238,8 @@ def test_huge_merged_cells_are_read(name, text):
     assert text in read(FIXTURES / f"documents/slow-{name}.docx").text
 
 
-ROTA = "Team: Bar. Cook of Bar: Ann. Day of Bar: Monday.\n\n"
-ROTA += "Team: Bar. Cook of Bar: Bo. Day of Bar: Bo."
+ROTA = "Team: Bar. For Bar, the Cook is Ann. For Bar, the Day is Monday.\n\n"
+ROTA += "Team: Bar. For Bar, the Cook is Bo. For Bar, the Day is Bo."
 RST_ROTA = """
 +------+------+--------+
 | Team | Cook | Day    |
@@ -266,20 +266,20 @@ def test_a_header_of_two_rows_names_each_column_by_both(tmp_path):
     for cells in ("A1:C1", "A2:A3", "B2:C2"):
         book.active.merge_cells(cells)
     book.save(tmp_path / "a.xlsx")
-    expected = "Rates\n\nRoom: Oak. Price Day of Oak: 25. Price Night of Oak: 40."
+    expected = "Rates\n\nRoom: Oak. For Oak, the Price Day is 25. For Oak, the Price Night is 40."
     assert read(tmp_path / "a.html", page).text == read(tmp_path / "a.xlsx").text == expected
 
 
 def test_data_under_a_merged_header_stays_data(tmp_path):
     page = "<table><tr><th colspan=2>Name<th>Age<tr><td>Ann<td>Reed<td>31<tr><td>Bo<td>Lee<td>4"
-    assert "Age of Ann: 31." in read(tmp_path / "a.html", page).text
+    assert "For Ann, the Age is 31." in read(tmp_path / "a.html", page).text
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_csv_file_is_a_table_with_the_files_own_places(tmp_path, delimiter):
     source = 'Rooms\r\n\r\nRoom|Screen\r\nOak|"55"", on wheels"\r\n'.replace("|", delimiter)
     document = read(tmp_path / "a.csv", source)
-    assert document.text == 'Rooms\n\nRoom: Oak. Screen of Oak: 55", on wheels.'
+    assert document.text == 'Rooms\n\nRoom: Oak. For Oak, the Screen is 55", on wheels.'
     assert place(document, "wheels")[1:] == (4, source.index("wheels"))
 
 
@@ -327,5 +327,5 @@ def test_a_notebooks_outputs_are_read_in_the_form_that_is_shown(tmp_path):
     outputs = [{"data": {"text/plain": "<Figure>", **form}} for form in forms]
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": "", "outputs": outputs}]})
     assert read(tmp_path / "a.ipynb", notebook).text.split("\n\n") == [
-        *("It is 5.", "Town: Bath. Rain of Bath: 81.", "<Figure>")
+        *("It is 5.", "Town: Bath. For Bath, the Rain is 81.", "<Figure>")
     ]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from qanet_reader.documents.walking import Scope
 from qanet_reader.files.writing import atomic_write, cache_directory
 
-VERSION = 4  # Changes with the tables, the terms, and the way that files become passages.
+VERSION = 5  # Changes with the tables, the terms, and the way that files become passages.
 
 
 class IndexFile(NamedTuple):

@@ -1,4 +1,7 @@
-"""Spells a table's rows out, as in "Seats of Cedar: 22.", which a reader can answer from."""
+"""Spells a table's rows out, as in "For Cedar, the Floor is 5."
+
+From anything terser than a sentence, a reader often takes the neighbouring column's number.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -110,10 +113,11 @@ def _statements(header: list[Cell], row: list[Cell]) -> Iterator[Piece]:
         if cell is not subject:
             yield _glue(" ", cell)
         if column < len(header) and header[column].pieces:
-            yield _glue(header[column].text, cell)
             if cell is not subject and subject.is_label:
-                yield from (_glue(" of ", cell), *subject.pieces)
-            yield _glue(": ", cell)
+                yield from (_glue("For ", cell), *subject.pieces)
+                yield _glue(f", the {header[column].text} is ", cell)
+            else:
+                yield _glue(f"{header[column].text}: ", cell)
         yield from cell.pieces
         if not cell.text.endswith((".", "!", "?")):
             yield _glue(".", cell)
