@@ -41,6 +41,12 @@ class SquadTune(ModelCommand):
             action="store_true",
             help="first fit no_answer_probability to how often a question is unanswerable",
         )
+        parser.add_argument(
+            "--keep-decision",
+            action="store_true",
+            help="with --calibrate, keep the weights that join a reader and its verifier, and fit "
+            "only a slope and an intercept",
+        )
         add_device_argument(parser)
 
     @overrides
@@ -59,6 +65,7 @@ class SquadTune(ModelCommand):
             threshold=args.threshold,
             precision=wanted,
             calibrate=args.calibrate,
+            keep_decision=args.keep_decision,
             cuda_device=args.cuda_device,
         )
         print(json.dumps(metrics, indent=2))

@@ -11,6 +11,7 @@ from qanet_plugin.archives.contents import Contents, empty_archive
 from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.errors import InputError
 from qanet_plugin.metrics.answer_scores import Outcome, outcome
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.metrics.thresholds import best_threshold, threshold_for_precision
@@ -31,6 +32,7 @@ def tune(
     threshold: float | None = None,
     precision: float | None = None,
     calibrate: bool = False,
+    keep_decision: bool = False,
     cuda_device: int = -1,
 ) -> dict[str, float]:
     """Copy an archive with a new threshold, and return its metrics on the data."""
@@ -38,7 +40,7 @@ def tune(
     examples = read_examples(data)
     with opened_archive(archive) as contents:
         return _fit_and_write(
-            contents, examples, output, cuda_device, precision, calibrate, threshold
+            contents, examples, output, cuda_device, precision, calibrate, threshold, keep_decision
         )
 
 
@@ -106,14 +108,17 @@ def _fit_and_write(
     precision: float | None = None,
     calibrate: bool = False,
     threshold: float | None = None,
+    keep_decision: bool = False,
 ) -> dict[str, float]:
     archive = load_model(contents.folder, cuda_device)
     predictor = SpanReaderPredictor(archive.model, archive.validation_dataset_reader)
+    if keep_decision and not (calibrate and isinstance(predictor.model, ReadVerify)):
+        raise InputError("--keep-decision needs --calibrate, and a model of type read_verify.")
     config = contents.config()
     settings = config["model"]
     if calibrate:
         predictor.model.calibration = UNCALIBRATED
-        if isinstance(predictor.model, ReadVerify):
+        if isinstance(predictor.model, ReadVerify) and not keep_decision:
             settings["decision"] = _fit_decision(predictor, examples)
             predictor.model.settings = replace(
                 predictor.model.settings, decision=settings["decision"]

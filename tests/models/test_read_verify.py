@@ -15,6 +15,7 @@ from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.models import read_verify
 from qanet_plugin.tools.export.models import export
+from qanet_plugin.tools.tuning import tune
 from tests.support import (
     DEV,
     TINY_ARCHIVE,
@@ -177,6 +178,17 @@ def test_tuning_packing_and_int8_change_little(verified, tmp_path, allennlp):
         [p.no_answer_probability for p in r.answer_batch(PAIRS[:-1])] for r in readers
     )
     assert others == [pytest.approx(expected, abs=0.05)] * 2
+
+
+def test_a_decision_can_be_kept_while_it_is_calibrated(verified, tmp_path, allennlp):
+    first, second = tmp_path / "first.tar.gz", tmp_path / "second.tar.gz"
+    allennlp("squad-tune", verified, TRAIN, "--calibrate", "--output-file", first)
+    allennlp("squad-tune", first, DEV, "--calibrate", "--keep-decision", "--output-file", second)
+    before, after = (Reader.load(archive).predictor.model for archive in (first, second))
+    assert after.settings.decision == before.settings.decision
+    assert tuple(before.calibration) == (1, 0) != tuple(after.calibration)
+    with pytest.raises(InputError, match="--keep-decision needs --calibrate"):
+        tune(str(first), str(TRAIN), str(tmp_path / "third.tar.gz"), keep_decision=True)
 
 
 def test_fine_tuning_trains_the_verifier_alone_and_gently(verified, tmp_path, monkeypatch):
