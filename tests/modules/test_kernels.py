@@ -217,6 +217,14 @@ def test_a_bfloat16_product_is_that_of_the_rounded_factors(bfloat16, sizes, flip
     torch.testing.assert_close(operators.matmul(a, b), a @ b, atol=1e-4, rtol=1e-4)
 
 
+def test_bfloat16_without_tiles_gives_the_same(bfloat16, monkeypatch, rebuilt):
+    a, b = torch.randn(50, 70), torch.randn(70, 40)
+    expected = operators.product(a, b, bfloat16=True)
+    monkeypatch.setattr(library, "_FLAGS", [*library._FLAGS, "-mno-amx-bf16"])
+    library.load.cache_clear()
+    torch.testing.assert_close(operators.product(a, b, bfloat16=True), expected)
+
+
 @pytest.mark.parametrize("name", SUBLAYERS)
 def test_bfloat16_outputs_and_gradients_are_near_float32s(bfloat16, name):
     layer, bounds = randomize(SUBLAYERS[name](0)), torch.tensor([0, *LENGTHS]).cumsum(0)

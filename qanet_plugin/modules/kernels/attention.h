@@ -33,6 +33,9 @@ struct Head {
         key(all.columns_from(all.columns / 3 + index * size, size)),
         value(all.columns_from(all.columns / 3 * 2 + index * size, size)), causal(causal) {}
 
+  // Tiles multiply so fast that it pays more to keep a panel in the nearest cache.
+  static Int panel() { return Precision::current == Precision::TILES ? 2 * LANES : PANEL; }
+
   float scale() const { return 1 / std::sqrt(float(key.columns)); }
 
   // The transpose of `rows`, filled up with zeros to whole vectors.
@@ -46,9 +49,9 @@ struct Head {
   // Attention's weights, (keys, queries), are `powers` times the one row of `shares`.
   struct Weights { Matrix powers, shares; };
 
-  Weights weights(Int first, Int count, Scratch& scratch) const {
+  Weights weights(const Factor& keys, Int first, Int count, Scratch& scratch) const {
     const Matrix scores = scratch(key.rows, whole_vectors(count)), shares = scratch(1, scores.columns);
-    multiply(scores, key, as_panel(query.rows_from(first, count), scratch));
+    multiply(scores, keys, as_panel(query.rows_from(first, count), scratch));
     for (Int r = first + 1; causal && r < scores.rows; r++)
       std::fill_n(&scores(r, 0), std::min(r - first, count), -INFINITY);
     const float factor = scale() * float(M_LOG2E);
@@ -65,23 +68,25 @@ struct Head {
     return {scores, shares};
   }
 
-  // out = (source^T panel)^T, for the queries that `out` has rows for, each times its factor.
-  static void gather(const Matrix source, const Matrix panel, const Matrix out,
+  // out = (source panel)^T, for the queries that `out` has rows for, each times its factor.
+  static void gather(const Factor& source, const Matrix panel, const Matrix out,
                      const Matrix* factors = nullptr) {
     Scratch scratch;
-    const Matrix gathered = scratch(source.columns, panel.columns);
-    multiply(gathered, source.t(), panel);
+    const Matrix gathered = scratch(source.rows, panel.columns);
+    multiply(gathered, source, panel);
     if (factors)
       each_vector(gathered, [=, own = *factors](Int r, Int c) { *gathered.vec(r, c) *= *own.vec(0, c); });
     copy(out, gathered.t().rows_from(0, out.rows));
   }
 
   void forward(const Matrix out, const WeightDropout drop) const {
-    for (Int first = 0; first < query.rows; first += PANEL) {
+    Scratch outer;
+    const Factor keys = as_left(key, outer), values_across = as_left(value.t(), outer);
+    for (Int first = 0; first < query.rows; first += panel()) {
       Scratch scratch;
-      const Int count = std::min(PANEL, query.rows - first);
-      const Weights found = weights(first, count, scratch);
-      gather(value, drop(found.powers, first, scratch), out.rows_from(first, count), &found.shares);
+      const Int count = std::min(panel(), query.rows - first);
+      const Weights found = weights(keys, first, count, scratch);
+      gather(values_across, drop(found.powers, first, scratch), out.rows_from(first, count), &found.shares);
     }
   }
 
@@ -91,12 +96,14 @@ struct Head {
     Scratch outer;
     const Matrix dkey = outer(key.rows, whole_vectors(key.columns)),
                  dvalue = outer(dkey.rows, dkey.columns);
-    for (Int first = 0; first < query.rows; first += PANEL) {
+    const Factor keys = as_left(key, outer), keys_across = as_left(key.t(), outer),
+                 values = as_left(value, outer), values_across = as_left(value.t(), outer);
+    for (Int first = 0; first < query.rows; first += panel()) {
       Scratch scratch;
-      const Int count = std::min(PANEL, query.rows - first);
-      const Weights found = weights(first, count, scratch);
+      const Int count = std::min(panel(), query.rows - first);
+      const Weights found = weights(keys, first, count, scratch);
       const Matrix p = found.powers, kept = drop(p, first, scratch), dscores = scratch(p.rows, p.columns);
-      multiply(dscores, value, as_panel(dout.rows_from(first, count), scratch));
+      multiply(dscores, values, as_panel(dout.rows_from(first, count), scratch));
       const float factor = scale();
       for (Int c = 0; c < p.columns; c += LANES) {
         const Vec share = *found.shares.vec(0, c);
@@ -111,8 +118,8 @@ struct Head {
                first ? dvalue : Matrix{});
       multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count),
                first ? dkey : Matrix{});
-      gather(value, kept, out.rows_from(first, count));
-      gather(key, dscores, grad.query.rows_from(first, count));
+      gather(values_across, kept, out.rows_from(first, count));
+      gather(keys_across, dscores, grad.query.rows_from(first, count));
     }
     copy(grad.key, dkey.columns_from(0, key.columns));
     copy(grad.value, dvalue.columns_from(0, key.columns));

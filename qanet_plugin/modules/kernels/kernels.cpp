@@ -123,7 +123,7 @@ template <class Branch>
 void run(const Call& call) {
 #pragma omp parallel num_threads(call.threads)
   {
-    in_bfloat16 = call.bfloat16;
+    const Precision precision(call.bfloat16);
     // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
     float* grads = call.parameter_grads;
     Parameters parameters{call.parameters,
@@ -174,7 +174,6 @@ extern "C" void sublayer(const Call* call) {
 extern "C" void recurrence(const Recurrence* call) {
 #pragma omp parallel for num_threads(call->threads)
   for (Int share = 0; share < call->threads; share++) {
-    in_bfloat16 = false;
     const Int first = call->sequences * share / call->threads;
     const Lstm lstm{*call, first, call->sequences * (share + 1) / call->threads - first};
     call->gate_grads ? lstm.backward() : lstm.forward();
@@ -183,7 +182,7 @@ extern "C" void recurrence(const Recurrence* call) {
 
 extern "C" int lanes() { return LANES; }
 
-extern "C" int has_bfloat16() { return HAS_BFLOAT16; }
+extern "C" int has_bfloat16() { return HAS_PAIRS; }
 
 // What dropout multiplies each of the first `count` places by. `out` holds whole vectors.
 extern "C" void dropout_scales(float* out, Int count, double rate, Int seed) {
@@ -198,7 +197,7 @@ extern "C" void matmul(const Matrix* out, const Matrix* a, const Matrix* b, Int 
 #pragma omp parallel for collapse(2) schedule(dynamic) num_threads(threads)
   for (Int row = 0; row < out->rows; row += ROWS)
     for (Int column = 0; column < out->columns; column += PANEL) {
-      in_bfloat16 = bfloat16;
+      const Precision precision(bfloat16);
       const Int rows = std::min(ROWS, out->rows - row);
       const Int columns = std::min(PANEL, out->columns - column);
       Scratch scratch;

@@ -90,21 +90,25 @@ struct LayerNorm {
 
 struct Linear {
   const Parameter weight, bias;
-  const Matrix transposed;
+  const Factor right;  // The weight in a backward pass, and its transpose in a forward one.
 
   Linear(Parameters& from, Scratch& scratch, Int inputs, Int outputs)
       : weight(from.next(outputs, inputs)), bias(from.next(1, outputs)),
-        transposed(scratch(inputs, outputs)) {
-    if (!from.grads) copy(transposed, weight.value.t());
-  }
+        right(as_right(from.grads ? weight.value : transposed(weight.value, scratch), scratch)) {}
+
   void forward(const Matrix x, const Matrix y) const {
-    multiply(y, x, transposed, {bias.value.data, y.rows, y.columns, 0, 1});
+    multiply(y, x, right, {bias.value.data, y.rows, y.columns, 0, 1});
   }
   void to_parameters(const Matrix x, const Matrix dy) const {
-    each_vector(dy, [dy, db = bias.grad](Int r, Int c) { *db.vec(0, c) += *dy.vec(r, c); });
+    in_blocks(dy.columns, [dy, db = bias.grad](Int c, auto vectors) {
+      Vec total[vectors] = {};
+      for (Int r = 0; r < dy.rows; r++)
+        for (int i = 0; i < vectors; i++) total[i] += *dy.vec(r, c + i * LANES);
+      for (int i = 0; i < vectors; i++) *db.vec(0, c + i * LANES) += total[i];
+    });
     multiply(weight.grad, dy.t(), x, weight.grad);
   }
-  void to_input(const Matrix dy, const Matrix dx) const { multiply(dx, dy, weight.value); }
+  void to_input(const Matrix dy, const Matrix dx) const { multiply(dx, dy, right); }
   void backward(const Matrix x, const Matrix dy, const Matrix dx) const {
     to_parameters(x, dy);
     to_input(dy, dx);
@@ -117,9 +121,8 @@ struct Depthwise {
   const Matrix filter;     // (taps, channels)
 
   Depthwise(Parameters& from, Scratch& scratch, Int width, Int taps)
-      : weight(from.next(width, taps)), filter(scratch(taps, width)) {
-    copy(filter, weight.value.t());
-  }
+      : weight(from.next(width, taps)), filter(transposed(weight.value, scratch)) {}
+
   // A direction of -1 mirrors the filter, which gives the input's gradient.
   void forward(const Matrix x, const Matrix y, Int direction = 1) const {
     const Matrix taps = filter;

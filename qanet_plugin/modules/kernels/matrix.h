@@ -74,6 +74,12 @@ struct Matrix {
   Matrix columns_from(Int first, Int count) const { return t().rows_from(first, count).t(); }
 };
 
+// One side of a product. With `strips`, it has been rounded for tiles.h once, for several products.
+struct Factor : Matrix {
+  float* strips;
+  Factor(const Matrix matrix, float* strips = nullptr) : Matrix(matrix), strips(strips) {}
+};
+
 // Calls body(row, column) for each vector of a matrix.
 template <class Body>
 inline void each_vector(const Matrix matrix, Body body) {
@@ -96,6 +102,30 @@ inline void clear(const Matrix matrix) {
   each_vector(matrix, [=](Int row, Int column) { *matrix.vec(row, column) = Vec{}; });
 }
 
+// Between two row-major squares, which may be the same.
+#ifdef __AVX512F__
+constexpr Int SQUARE = LANES;
+inline void transpose_square(const Matrix to, const Matrix from) {
+  __m512 rows[LANES], next[LANES];
+  for (int i = 0; i < LANES; i++) rows[i] = *from.vec(i, 0);
+  const Ints low{0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + 8;
+#pragma GCC unroll 4
+  for (int round = 0; round < 4; round++) {  // Each round moves one bit of the row to the column.
+    for (int i = 0; i < LANES; i++)
+      next[i] = _mm512_permutex2var_ps(rows[i / 2], (__m512i)(i % 2 ? high : low), rows[i / 2 + 8]);
+    std::copy_n(next, LANES, rows);
+  }
+  for (int i = 0; i < LANES; i++) *to.vec(i, 0) = rows[i];
+}
+#else
+constexpr Int SQUARE = 4;
+inline void transpose_square(const Matrix to, const Matrix from) {
+  typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+  const Four a = *(Four*)&from(0, 0), b = *(Four*)&from(1, 0), c = *(Four*)&from(2, 0), d = *(Four*)&from(3, 0);
+  for (int i = 0; i < SQUARE; i++) *(Four*)&to(i, 0) = Four{a[i], b[i], c[i], d[i]};
+}
+#endif
+
 // Copies into a row-major matrix, from a row-major or a transposed one.
 inline void copy(const Matrix to, const Matrix from) {
   if (from.column_stride == 1) {
@@ -103,14 +133,12 @@ inline void copy(const Matrix to, const Matrix from) {
       memcpy(&to(row, 0), &from(row, 0), from.columns * sizeof(float));
     return;
   }
-  typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
-  const Int rows = from.row_stride == 1 ? from.rows / 4 * 4 : 0, columns = from.columns / 4 * 4;
-  for (Int row = 0; row < rows; row += 4)
-    for (Int column = 0; column < columns; column += 4) {
-      const Four a = *(Four*)&from(row, column), b = *(Four*)&from(row, column + 1),
-                 c = *(Four*)&from(row, column + 2), d = *(Four*)&from(row, column + 3);
-      for (int i = 0; i < 4; i++) *(Four*)&to(row + i, column) = Four{a[i], b[i], c[i], d[i]};
-    }
+  const Int rows = from.row_stride == 1 ? from.rows / SQUARE * SQUARE : 0;
+  const Int columns = from.columns / SQUARE * SQUARE;
+  for (Int row = 0; row < rows; row += SQUARE)
+    for (Int column = 0; column < columns; column += SQUARE)
+      transpose_square(to.rows_from(row, SQUARE).columns_from(column, SQUARE),
+                       from.rows_from(row, SQUARE).columns_from(column, SQUARE).t());
   for (Int row = 0; row < from.rows; row++)
     for (Int column = row < rows ? columns : 0; column < from.columns; column++)
       to(row, column) = from(row, column);
@@ -138,6 +166,12 @@ class Scratch {
     return {buffer.data()->values, rows, columns, stride, 1};
   }
 };
+
+inline Matrix transposed(const Matrix matrix, Scratch& scratch) {
+  const Matrix copied = scratch(matrix.columns, matrix.rows);
+  copy(copied, matrix.t());
+  return copied;
+}
 
 // A row-major matrix that is read many times, or a copy of it that stays in the cache.
 inline Matrix uncrowded(const Matrix matrix, Scratch& scratch) {

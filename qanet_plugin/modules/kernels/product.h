@@ -1,9 +1,46 @@
 // The matrix product for one thread, in float32 or with its factors rounded to bfloat16.
 #pragma once
+#include <optional>
+
 #include "matrix.h"
 
-// Each entry point sets this for its threads. Sums and everything in memory stay in float32.
-inline thread_local bool in_bfloat16 = false;
+#if defined(__AVX512BF16__) && defined(__AVX512BW__)
+#define HAS_PAIRS 1
+#include "pairs.h"
+#else
+#define HAS_PAIRS 0
+#endif
+#if HAS_PAIRS && defined(__AMX_BF16__) && defined(__linux__)
+#include "tiles.h"
+#else
+struct TileShapes {
+  static bool are_allowed() { return false; }
+};
+inline void multiply_tiles(const Matrix, const Factor&, const Factor&, const Matrix) {}
+inline float* round_left(const Matrix, Scratch&) { return nullptr; }
+inline float* round_right(const Matrix, Scratch&) { return nullptr; }
+#endif
+
+// Each entry point makes one for each of its threads. Sums and all in memory stay in float32.
+struct Precision {
+  enum Kind { FLOATS, PAIRS, TILES };
+  static inline thread_local Kind current = FLOATS;
+  std::optional<TileShapes> shapes;
+
+  explicit Precision(bool bfloat16) {
+    current = !bfloat16 ? FLOATS : TileShapes::are_allowed() ? TILES : PAIRS;
+    if (current == TILES) shapes.emplace();
+  }
+  ~Precision() { current = FLOATS; }
+};
+
+// For a matrix that stays the same through several products.
+inline Factor as_left(const Matrix a, Scratch& scratch) {
+  return {a, Precision::current == Precision::TILES ? round_left(a, scratch) : nullptr};
+}
+inline Factor as_right(const Matrix b, Scratch& scratch) {
+  return {b, Precision::current == Precision::TILES ? round_right(b, scratch) : nullptr};
+}
 
 inline Matrix start_from(const Matrix start, Int column) {
   return start.data ? start.columns_from(column, start.columns - column) : start;
@@ -47,46 +84,10 @@ void multiply_any_panel(const Matrix out, const Matrix a, const Matrix b, const 
   }
 }
 
-#if defined(__AVX512BF16__) && defined(__AVX512BW__)
-constexpr bool HAS_BFLOAT16 = true;
-
-// A float's place holds two bfloat16 numbers, and one instruction adds both their products.
-struct Pairs {
-  static Vec add_product(Vec total, const float& a, Vec b) {
-    // With the intrinsic, GCC 12 keeps the totals in memory.
-    asm("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(_mm512_set1_ps(a)), "v"(b));
-    return total;
-  }
-  // Up to a vector of this row, and zeros beyond the matrix.
-  static Vec part(const Matrix from, Int row, Int column) {
-    if (row < from.rows && column + LANES <= from.columns) return *from.vec(row, column);
-    const Int count = row < from.rows ? std::clamp(from.columns - column, Int{0}, LANES) : 0;
-    return _mm512_maskz_loadu_ps((1u << count) - 1, &from(row, column));
-  }
-  // Of a row-major matrix: (rows, columns / 2).
-  static Matrix of_columns(const Matrix from, Scratch& scratch) {
-    const Int columns = (from.columns + 1) / 2;
-    const Matrix to = scratch(from.rows, whole_vectors(columns));
-    each_vector(to, [=](Int r, Int c) {
-      *to.vec(r, c) = (Vec)_mm512_cvtne2ps_pbh(part(from, r, 2 * c + LANES), part(from, r, 2 * c));
-    });
-    return to.columns_from(0, columns);
-  }
-  // Of a row-major matrix: (rows / 2, columns).
-  static Matrix of_rows(const Matrix from, Scratch& scratch) {
-    const Ints lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const __m512i in_turn = (__m512i)(lanes | (lanes + 16) << 16);
-    const Matrix to = scratch((from.rows + 1) / 2, whole_vectors(from.columns));
-    each_vector(to, [=](Int r, Int c) {
-      const __m512bh both = _mm512_cvtne2ps_pbh(part(from, 2 * r + 1, c), part(from, 2 * r, c));
-      *to.vec(r, c) = (Vec)_mm512_permutexvar_epi16(in_turn, (__m512i)both);
-    });
-    return to.columns_from(0, from.columns);
-  }
-};
-
-inline bool multiply_pairs(const Matrix out, const Matrix a, const Matrix b, const Matrix start) {
-  if (!in_bfloat16 || (a.column_stride != 1 && a.row_stride != 1)) return false;
+#if HAS_PAIRS
+inline bool multiply_pairs(const Matrix out, const Factor& a, const Factor& b, const Matrix start) {
+  if (Precision::current == Precision::FLOATS || (a.column_stride != 1 && a.row_stride != 1)) return false;
+  if (Precision::current == Precision::TILES) return multiply_tiles(out, a, b, start), true;
   Scratch outer;
   const Matrix left =
       a.column_stride == 1 ? Pairs::of_columns(a, outer) : Pairs::of_rows(a.t(), outer).t();
@@ -100,12 +101,11 @@ inline bool multiply_pairs(const Matrix out, const Matrix a, const Matrix b, con
   return true;
 }
 #else
-constexpr bool HAS_BFLOAT16 = false;
 inline bool multiply_pairs(const Matrix, const Matrix, const Matrix, const Matrix) { return false; }
 #endif
 
 // out = a b + start, if there is one. All but `a` are row-major, and `out` is whole vectors wide.
-__attribute__((noinline)) inline void multiply(const Matrix out, const Matrix a, const Matrix b,
+__attribute__((noinline)) inline void multiply(const Matrix out, const Factor& a, const Factor& b,
                                                const Matrix start = {}) {
   if (multiply_pairs(out, a, b, start)) return;
   for (Int column = 0; column < out.columns; column += PANEL) {
