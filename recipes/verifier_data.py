@@ -33,9 +33,6 @@ SHARES = {
 NEW_TO_THE_READER = ("manuals", "doqa", "quoref", "tatqa", "qasper")
 # The share of a set's questions whose passage is shown under its title.
 _HEADED = {"manuals": 0.85, "nq-qed": 0.3, "nq-open": 0.3, "tydi": 0.3}
-# The second stage reads the manuals once, these shares of these parts, and `_REVISED` of the rest.
-_SECOND_STAGE = {"manuals-searched": 0.5, "manuals-twins": 0.5, "records": 0.08}
-_REVISED = 0.035
 
 
 def _titles(location: str) -> dict[str, str]:
@@ -125,20 +122,12 @@ def main() -> None:
     for name in SHARES:
         trained, held = _other_set(name, chooser)
         parts, held_out = parts | trained, held_out | held
-    _write(parts, folder / "train.jsonl")
-    validation = chooser.sample(held_squad, min(600, len(held_squad)))
-    _write({"squad": validation}, folder / "validation.jsonl")
-    # The reader has seen these. But without SQuAD's near misses, the decision answers too many.
-    _write(held_out | {"squad": validation * 2}, folder / "decision.jsonl")
-
-    second = {
-        name: examples[: len(examples) // 2]
-        if name == "manuals"
-        else _share(chooser, examples, _SECOND_STAGE.get(name, _REVISED))
-        for name, examples in parts.items()
-    }
     steps = (as_steps(example, chooser) for example in _share(chooser, parts["manuals"], 0.08))
-    _write(second | {"steps": list(filter(None, steps))}, folder / "manuals.jsonl")
+    _write(parts | {"steps": list(filter(None, steps))}, folder / "train.jsonl")
+    _write(held_out, folder / "decision.jsonl")
+    # The reader has seen these, so they would give it too much weight in the decision. They set
+    # only its slope and intercept: without SQuAD's near misses, it answers too many of those.
+    _write({"squad": held_squad}, folder / "calibration.jsonl")
 
 
 if __name__ == "__main__":

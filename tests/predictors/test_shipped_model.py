@@ -30,9 +30,10 @@ def test_qanet_small_was_trained_by_its_config():
     assert {key: stored[key] for key in config} == config
 
 
-def test_qanet_distilled_was_trained_by_its_config():
-    stored = load_archive(SHIPPED["qanet-distilled"]).config.as_dict(quiet=True)
-    config = Params.from_file(ROOT / "training_configs/qanet_distilled.jsonnet").as_dict(quiet=True)
+@pytest.mark.parametrize("name", ["distilled", "verified"])
+def test_it_holds_its_configs_training_settings(name):
+    stored = load_archive(SHIPPED[f"qanet-{name}"]).config.as_dict(quiet=True)
+    config = Params.from_file(ROOT / f"training_configs/qanet_{name}.jsonnet").as_dict(quiet=True)
     for key in ("dataset_reader", "data_loader", "trainer"):
         assert stored[key] == config[key]
 
@@ -71,7 +72,7 @@ def test_the_answer_command_uses_the_verified_one(allennlp):
 LIMITS = {
     "qanet-small": {"near-miss"},
     "qanet-distilled": {"near-miss", "casual-question", "brackets"},
-    "qanet-verified": {"near-miss", "brackets"},
+    "qanet-verified": set(),
 }
 
 

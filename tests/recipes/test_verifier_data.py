@@ -33,15 +33,15 @@ def test_what_is_held_out_is_not_trained_on(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["verifier_data", str(tmp_path)])
     verifier_data.main()
 
-    first, second, decision, validation = (
-        read_examples(tmp_path / f"{name}.jsonl")
-        for name in ("train", "manuals", "decision", "validation")
+    train, decision, calibration = (
+        read_examples(tmp_path / f"{name}.jsonl") for name in ("train", "decision", "calibration")
     )
-    trained = {context for own in first + second for context in own.contexts}
-    assert validation
-    assert not trained & {own.contexts[0] for own in validation}
+    trained = {context for own in train for context in own.contexts}
+    squad = {own.contexts[0] for own in calibration}
+    assert squad
+    assert not trained & squad
     assert not trained & {own.contexts[0] for own in decision if own.answers}
     assert {bool(own.answers) for own in decision} == {True, False}
-    assert any(own.headings for own in second)
-    for own in first + second + decision:
+    assert any(own.headings for own in train)
+    for own in train + decision:
         assert all(own.contexts[0].startswith(*answer) for answer in own.answers)

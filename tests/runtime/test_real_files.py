@@ -20,6 +20,20 @@ def test_a_file_gives_its_answer_when_named_and_in_its_folder(runtime, case, tmp
     for path in paths:
         result = Folder(runtime, path).answer(case["question"])
         if case["kind"] != "code-block":
-            assert exact_and_f1(result["answer"], [case["answer"]])[0]
+            assert exact_and_f1(result["answer"], [case["answer"], *case.get("also_right", [])])[0]
         assert not case["answer"] or case["answer"] in result["passages"][0]["text"]
         assert result["line"] == case.get("line", result["line"])
+
+
+def test_a_number_is_not_taken_from_the_next_column(runtime, tmp_path):
+    buses = {"Red": (3, 17, 52), "Harbour": (9, 24, 70), "Night": (1, 31, 44)}
+    rows = [",".join(map(str, (name, *numbers))) for name, numbers in buses.items()]
+    (tmp_path / "buses.csv").write_text("\n".join(["Bus,Platform,Stops,Passengers", *rows]))
+    questions = (
+        "How many stops does the {} bus make?",
+        "How many passengers does the {} bus carry?",
+    )
+    folder = Folder(runtime, tmp_path)
+    for name, (_, *numbers) in buses.items():
+        found = [folder.answer(question.format(name))["answer"] for question in questions]
+        assert found == list(map(str, numbers))
