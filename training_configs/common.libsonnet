@@ -103,11 +103,14 @@
     pretrained_file: null,  // An archive of verifier_lm.
   },
 
+  // For a reader that is to decline for the right reasons.
+  no_answer_data: { unrelated_rate: 0.1, twin_rate: 0.2, one_sided_offset: 2.5 },
+
   // What we add to the paper's recipe.
   improvements: {
     local config = self,
     vectors+: { normalize: true },
-    dataset_reader+: { unrelated_rate: 0.1, twin_rate: 0.2, one_sided_offset: 2.5 },
+    dataset_reader+: $.no_answer_data,
     model+: {
       match_features: true,
       close_matches: true,

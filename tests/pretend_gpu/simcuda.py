@@ -170,8 +170,9 @@ def _attention(
             )
         if (length := attn_mask.size(-1)) % 8:
             attn_mask = torch.nn.functional.pad(attn_mask, (0, -length % 8))[..., :length]
+    # CUDA's kernel does the dropout too. The CPU's cannot, so here there is none.
     return aten._scaled_dot_product_flash_attention_for_cpu(
-        q, k, v, dropout_p, is_causal, attn_mask=attn_mask
+        q, k, v, 0.0, is_causal, attn_mask=attn_mask
     )[0]
 
 
