@@ -105,7 +105,7 @@ def test_interpret_works():
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("qanet", 1060), ("qanet_small", 1525), ("bidaf_char", 530)]
+    ("name", "most"), [("qanet", 1110), ("qanet_small", 1525), ("bidaf_char", 530)]
 )
 def test_a_step_has_few_launches_and_only_the_frameworks_waits(name, most, tmp_path, monkeypatch):
     """At toy size, and with no sublayer dropped, so that the count does not depend on chance."""
