@@ -43,5 +43,5 @@ def test_what_is_held_out_is_not_trained_on(tmp_path, monkeypatch):
     assert not trained & {own.contexts[0] for own in decision if own.answers}
     assert {bool(own.answers) for own in decision} == {True, False}
     assert any(own.headings for own in train)
-    for own in train + decision:
+    for own in train + decision + calibration:
         assert all(own.contexts[0].startswith(*answer) for answer in own.answers)
