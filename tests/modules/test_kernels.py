@@ -128,6 +128,24 @@ def test_attention_dropout_gives_pytorchs_result_under_the_same_mask(causal):
         assert (scales == scales.roll(1, axis)).float().mean() == pytest.approx(0.58, abs=0.01)
 
 
+def test_attention_dropout_ties_no_two_queries_or_keys_together():
+    masks = operators._dropout_scales(library.load().weight_scales, (8, 300, 300), 0.1, seed=1)
+    for side in (masks - 1, masks.mT - 1):
+        correlations = (9 * side @ side.mT / 300)[:, ~torch.eye(300, dtype=torch.bool)]
+        assert correlations.std().item() == pytest.approx(300**-0.5, rel=0.03)
+        assert correlations.abs().max() < 0.45
+
+
+def test_attention_that_is_all_on_one_key_has_pytorchs_gradients():
+    layer, mask = randomize(SelfAttention(32, 2, 0)), lengths_to_mask([40])
+    layer.project.weight.data[:64] *= 10
+    x = torch.randn(1, 40, 32, requires_grad=True)
+    outputs = PackedSublayer(layer)(x[0], torch.tensor([0, 40])), layer(x, mask)[0]
+    grad = torch.randn(40, 32)
+    fast, plain = (torch.autograd.grad(y, x, grad)[0] for y in outputs)
+    assert (fast - plain).norm() < 1e-3 * plain.norm()
+
+
 def test_attention_dropout_spreads_the_output_as_pytorchs_does_and_only_in_training():
     layer = randomize(SelfAttention(16, 2, 0, attention_dropout=0.3))
     x, mask = torch.randn(1, 9, 16).expand(4000, -1, -1), torch.ones(4000, 9, dtype=torch.bool)

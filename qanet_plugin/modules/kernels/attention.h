@@ -5,23 +5,8 @@
 #pragma once
 #include <cmath>
 
-#include "layers.h"
-
-// Dropout on one head's weights. A weight's place is `first + key * stride + query`.
-struct WeightDropout {
-  const Dropout dropout;
-  const Int first, stride;
-
-  // A panel of (keys, queries) after dropout. Without any, it is the panel itself.
-  Matrix operator()(const Matrix panel, Int first_query, Scratch& scratch) const {
-    if (!dropout.limit) return panel;
-    const Matrix kept = scratch(panel.rows, panel.columns);
-    each_vector(panel, [=, *this](Int r, Int c) {
-      *kept.vec(r, c) = dropout(*panel.vec(r, c), first + r * stride + first_query + c);
-    });
-    return kept;
-  }
-};
+#include "dropout.h"
+#include "product.h"
 
 struct Head {
   const Matrix query, key, value;  // each (length, size)
@@ -38,88 +23,98 @@ struct Head {
 
   float scale() const { return 1 / std::sqrt(float(key.columns)); }
 
-  // The transpose of `rows`, filled up with zeros to whole vectors.
-  static Matrix as_panel(const Matrix rows, Scratch& scratch) {
+  // The transpose of `rows` times a factor, filled up with zeros to whole vectors.
+  static Matrix as_panel(const Matrix rows, float factor, Scratch& scratch) {
     const Matrix panel = scratch(rows.columns, whole_vectors(rows.rows));
     clear(panel.columns_from(panel.columns - LANES, LANES));
     copy(panel, rows.t());
+    each_vector(panel, [=](Int r, Int c) { *panel.vec(r, c) *= factor; });
     return panel;
   }
 
-  // Attention's weights, (keys, queries), are `powers` times the one row of `shares`.
-  struct Weights { Matrix powers, shares; };
-
-  Weights weights(const Factor& keys, Int first, Int count, Scratch& scratch) const {
-    const Matrix scores = scratch(key.rows, whole_vectors(count)), shares = scratch(1, scores.columns);
-    multiply(scores, keys, as_panel(query.rows_from(first, count), scratch));
-    for (Int r = first + 1; causal && r < scores.rows; r++)
-      std::fill_n(&scores(r, 0), std::min(r - first, count), -INFINITY);
-    const float factor = scale() * float(M_LOG2E);
-    for (Int c = 0; c < scores.columns; c += LANES) {
-      const auto larger = [=](Vec top, Int r) { return *scores.vec(r, c) > top ? *scores.vec(r, c) : top; };
-      Vec top = *scores.vec(0, c), other = top, total{};
-      for (Int r = scores.rows % 2; r < scores.rows; r += 2)
-        top = larger(top, r), other = larger(other, r + 1);
-      top = other > top ? other : top;
-      for (Int r = 0; r < scores.rows; r++)
-        total += *scores.vec(r, c) = power_of_two((*scores.vec(r, c) - top) * factor);
-      *shares.vec(0, c) = 1 / total;
-    }
-    return {scores, shares};
+  // (keys, queries), as powers of two.
+  Matrix scores(const Factor& keys, Int first, Int count, Scratch& scratch) const {
+    const Matrix found = scratch(key.rows, whole_vectors(count));
+    multiply(found, keys, as_panel(query.rows_from(first, count), scale() * float(M_LOG2E), scratch));
+    for (Int r = first + 1; causal && r < found.rows; r++)
+      std::fill_n(&found(r, 0), std::min(r - first, count), -INFINITY);
+    return found;
   }
 
-  // out = (source panel)^T, for the queries that `out` has rows for, each times its factor.
-  static void gather(const Factor& source, const Matrix panel, const Matrix out,
-                     const Matrix* factors = nullptr) {
-    Scratch scratch;
-    const Matrix gathered = scratch(source.rows, panel.columns);
-    multiply(gathered, source, panel);
-    if (factors)
-      each_vector(gathered, [=, own = *factors](Int r, Int c) { *gathered.vec(r, c) *= *own.vec(0, c); });
-    copy(out, gathered.t().rows_from(0, out.rows));
+  static Vec column_tops(const Matrix scores, Int c) {
+    const auto larger = [](Vec a, Vec b) { return a > b ? a : b; };
+    const auto row = [=](Int r) { return *scores.vec(r, c); };
+    Vec top = row(0);
+    for (Int r = 1; r < scores.rows % 4; r++) top = larger(top, row(r));
+    for (Int r = scores.rows % 4; r < scores.rows; r += 4)
+      top = larger(top, larger(larger(row(r), row(r + 1)), larger(row(r + 2), row(r + 3))));
+    return top;
   }
 
-  void forward(const Matrix out, const WeightDropout drop) const {
+  // A weight is 2^(score - top) * share. Each row of `softmax` receives a query's top and share.
+  template <class Mask>
+  void forward(const Matrix out, const Matrix softmax, const Mask mask) const {
     Scratch outer;
     const Factor keys = as_left(key, outer), values_across = as_left(value.t(), outer);
     for (Int first = 0; first < query.rows; first += panel()) {
       Scratch scratch;
       const Int count = std::min(panel(), query.rows - first);
-      const Weights found = weights(keys, first, count, scratch);
-      gather(values_across, drop(found.powers, first, scratch), out.rows_from(first, count), &found.shares);
+      const Matrix kept = scores(keys, first, count, scratch), shares = scratch(1, kept.columns),
+                   gathered = scratch(value.columns, kept.columns);
+      for (Int c = 0; c < kept.columns; c += LANES) {
+        const Vec top = column_tops(kept, c);
+        const auto drop = mask.of_queries(first + c);
+        Vec total{};
+        for (Int r = 0; r < kept.rows; r++) {
+          const Vec power = power_of_two(*kept.vec(r, c) - top);
+          total += power, *kept.vec(r, c) = drop(power, r);
+        }
+        const Vec share = *shares.vec(0, c) = 1 / total;
+        for (Int lane = 0; lane < std::min(LANES, count - c); lane++)
+          softmax(first + c + lane, 0) = top[lane], softmax(first + c + lane, 1) = share[lane];
+      }
+      multiply(gathered, values_across, kept);
+      each_vector(gathered, [=](Int r, Int c) { *gathered.vec(r, c) *= *shares.vec(0, c) * mask.scale; });
+      copy(out.rows_from(first, count), gathered.t().rows_from(0, count));
     }
   }
 
-  // It also gives `out` again, which is cheaper than keeping it.
-  void backward(const Matrix dout, const Head grad, const Matrix out, const WeightDropout drop) const {
+  // The shares go into `dout`, and softmax's sum over the keys is dout . out, as in FlashAttention.
+  // So one pass over the scores gives their gradient.
+  template <class Mask>
+  void backward(const Matrix out, const Matrix softmax, const Mask mask, const Matrix dout,
+                const Head grad) const {
     // These products read whole vectors of `query` and `dout`. Surplus columns are thrown away.
     Scratch outer;
     const Matrix dkey = outer(key.rows, whole_vectors(key.columns)),
                  dvalue = outer(dkey.rows, dkey.columns);
     const Factor keys = as_left(key, outer), keys_across = as_left(key.t(), outer),
-                 values = as_left(value, outer), values_across = as_left(value.t(), outer);
+                 values = as_left(value, outer);
     for (Int first = 0; first < query.rows; first += panel()) {
       Scratch scratch;
       const Int count = std::min(panel(), query.rows - first);
-      const Weights found = weights(keys, first, count, scratch);
-      const Matrix p = found.powers, kept = drop(p, first, scratch), dscores = scratch(p.rows, p.columns);
-      multiply(dscores, values, as_panel(dout.rows_from(first, count), scratch));
-      const float factor = scale();
-      for (Int c = 0; c < p.columns; c += LANES) {
-        const Vec share = *found.shares.vec(0, c);
-        Vec mean{};
-        for (Int r = 0; r < p.rows; r++) mean += *dscores.vec(r, c) *= *kept.vec(r, c) * share;
-        for (Int r = 0; r < p.rows; r++) {
-          *dscores.vec(r, c) = (*dscores.vec(r, c) - *p.vec(r, c) * share * mean) * factor;
-          *kept.vec(r, c) *= share;
+      const Matrix kept = scores(keys, first, count, scratch), dscores = scratch(kept.rows, kept.columns),
+                   shared = scratch(count, dvalue.columns), dquery = scratch(key.columns, kept.columns);
+      each_vector(shared, [=](Int r, Int c) {
+        *shared.vec(r, c) = *dout.vec(first + r, c) * (softmax(first + r, 1) * mask.scale);
+      });
+      const Matrix douts = as_panel(shared.columns_from(0, value.columns), scale(), scratch),
+                   outs = as_panel(out.rows_from(first, count), 1 / mask.scale, scratch);
+      multiply(dscores, values, douts);
+      for (Int c = 0; c < kept.columns; c += LANES) {
+        Vec top{}, mean{};
+        for (Int lane = 0; lane < std::min(LANES, count - c); lane++) top[lane] = softmax(first + c + lane, 0);
+        for (Int r = 0; r < outs.rows; r++) mean += *douts.vec(r, c) * *outs.vec(r, c);
+        const auto drop = mask.of_queries(first + c);
+        for (Int r = 0; r < kept.rows; r++) {
+          const Vec power = power_of_two(*kept.vec(r, c) - top), own = drop(power, r);
+          *dscores.vec(r, c) = *dscores.vec(r, c) * own - power * mean, *kept.vec(r, c) = own;
         }
       }
-      multiply(dvalue, kept.columns_from(0, count), dout.rows_from(first, count),
-               first ? dvalue : Matrix{});
-      multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count),
-               first ? dkey : Matrix{});
-      gather(values_across, kept, out.rows_from(first, count));
-      gather(keys_across, dscores, grad.query.rows_from(first, count));
+      multiply(dvalue, kept.columns_from(0, count), shared, first ? dvalue : Matrix{});
+      multiply(dkey, dscores.columns_from(0, count), query.rows_from(first, count), first ? dkey : Matrix{});
+      multiply(dquery, keys_across, dscores);
+      copy(grad.query.rows_from(first, count), dquery.t().rows_from(0, count));
     }
     copy(grad.key, dkey.columns_from(0, key.columns));
     copy(grad.value, dvalue.columns_from(0, key.columns));

@@ -9,6 +9,7 @@ inline int omp_get_thread_num() { return 0; }
 #endif
 
 #include "attention.h"
+#include "dropout.h"
 #include "layers.h"
 #include "lstm.h"
 
@@ -58,42 +59,46 @@ struct Convolution {
   }
 };
 
-// `size` is the number of heads. Saves queries, keys and values.
+// `size` is the number of heads. Saves queries, keys, values, what was attended to, and two numbers
+// of each head's softmax.
 template <bool CAUSAL>
 struct SelfAttention {
   const Linear project, combine;
-  const Int heads, head_size, longest;
+  const Int width, heads, size, longest;
   const Dropout dropout;
 
   SelfAttention(Parameters& from, Scratch& scratch, const Call& call)
       : project(from, scratch, call.width, 3 * call.width), combine(from, scratch, call.width, call.width),
-        heads(call.size), head_size(call.width / call.size), longest(call.longest),
+        width(call.width), heads(call.size), size(width / heads), longest(call.longest),
         dropout(call.attention_dropout, call.attention_seed) {}
 
-  // The weights' places are those of a padded (sequence, head, key, query) tensor.
-  WeightDropout drop(Int sequence, Int head) const {
-    return {dropout, (sequence * heads + head) * longest * longest, longest};
+  Matrix projected(const Matrix saved) const { return saved.columns_from(0, 3 * width); }
+  Matrix attended(const Matrix saved) const { return saved.columns_from(3 * width, width); }
+
+  // Calls body(index, head, its output, its softmax, its mask).
+  template <class Body>
+  void each_head(const Matrix saved, Int sequence, Body body) const {
+    for (Int h = 0; h < heads; h++) {
+      Scratch scratch;
+      const Head head(projected(saved), h, size, CAUSAL);
+      const Matrix out = attended(saved).columns_from(h * size, size), softmax = saved.columns_from(4 * width + 2 * h, 2);
+      if (dropout.limit) body(h, head, out, softmax, WeightMask(dropout, sequence * heads + h, longest, scratch));
+      else body(h, head, out, softmax, NoMask{});
+    }
   }
 
   void forward(const Matrix x, const Matrix saved, const Matrix y, Int sequence) const {
-    Scratch scratch;
-    const Matrix attended = scratch(x.rows, x.columns);
-    project.forward(x, saved);
-    for (Int h = 0; h < heads; h++)
-      Head(saved, h, head_size, CAUSAL)
-          .forward(attended.columns_from(h * head_size, head_size), drop(sequence, h));
-    combine.forward(attended, y);
+    project.forward(x, projected(saved));
+    each_head(saved, sequence, [](Int, const Head& head, auto... own) { head.forward(own...); });
+    combine.forward(attended(saved), y);
   }
   void backward(const Matrix x, const Matrix saved, const Matrix dy, const Matrix dx, Int sequence) const {
     Scratch scratch;
-    const Matrix attended = scratch(x.rows, x.columns), dattended = scratch(x.rows, x.columns),
-                 dprojected = scratch(x.rows, 3 * x.columns);
-    combine.to_input(dy, dattended);
-    for (Int h = 0; h < heads; h++)
-      Head(saved, h, head_size, CAUSAL)
-          .backward(dattended.columns_from(h * head_size, head_size), Head(dprojected, h, head_size),
-                    attended.columns_from(h * head_size, head_size), drop(sequence, h));
-    combine.to_parameters(attended, dy);
+    const Matrix dattended = scratch(x.rows, width), dprojected = scratch(x.rows, 3 * width);
+    combine.backward(attended(saved), dy, dattended);
+    each_head(saved, sequence, [&](Int h, const Head& head, auto... own) {
+      head.backward(own..., dattended.columns_from(h * size, size), Head(dprojected, h, size));
+    });
     project.backward(x, dprojected, dx);
   }
 };
@@ -141,7 +146,7 @@ void run(const Call& call) {
       };
       Scratch scratch;
       const Matrix x = own(call.input, width), normed = scratch(length, width),
-                   moments = scratch(length, 2), f = scratch(length, width),
+                   moments = scratch(2, whole_vectors(length)), f = scratch(length, width),
                    saved = call.saved ? own(call.saved, call.saved_width)
                                       : scratch(length, call.saved_width);
       norm.forward(x, normed, moments);
@@ -184,10 +189,21 @@ extern "C" int lanes() { return LANES; }
 
 extern "C" int has_bfloat16() { return HAS_PAIRS; }
 
-// What dropout multiplies each of the first `count` places by. `out` holds whole vectors.
-extern "C" void dropout_scales(float* out, Int count, double rate, Int seed) {
+// What dropout multiplies a sublayer's output by. `out` ends in a spare vector.
+extern "C" void output_scales(float* out, Int count, Int rows, Int columns, double rate, Int seed) {
   const Dropout dropout(rate, seed);
-  for (Int place = 0; place < count; place += LANES) *(Vec*)(out + place) = dropout(Vec{} + 1, place);
+  for (Int place = 0; place < count * rows * columns; place += LANES)
+    *(Vec*)(out + place) = dropout(Vec{} + 1, place);
+}
+
+// Likewise for attention's weights, with a square for each head of each sequence.
+extern "C" void weight_scales(float* out, Int heads, Int keys, Int queries, double rate, Int seed) {
+  for (Int head = 0; head < heads; head++) {
+    Scratch scratch;
+    const WeightMask mask(Dropout(rate, seed), head, keys, scratch);
+    const Matrix own = Matrix::dense(out + head * keys * queries, keys, queries);
+    each_vector(own, [&](Int r, Int c) { *own.vec(r, c) = mask.of_queries(c)(Vec{} + mask.scale, r); });
+  }
 }
 
 // out = a b, for any sizes and strides.

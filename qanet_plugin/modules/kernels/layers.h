@@ -28,50 +28,37 @@ inline void relu_backward(const Matrix y, const Matrix grad) {
   each_vector(y, [=](Int r, Int c) { *grad.vec(r, c) = *y.vec(r, c) > 0 ? *grad.vec(r, c) : Vec{}; });
 }
 
-// The mask is a hash of the seed and the place, so the backward pass need not store it.
-struct Dropout {
-  uint32_t seed, limit;
-  float scale;
-  Bits lanes;
-
-  Dropout(double rate, uint32_t seed) : seed(seed), limit(rate * 0x1p32), scale(1 / (1 - rate)) {
-    for (Int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
-  }
-  Vec operator()(Vec x, uint32_t place) const {
-    if (!limit) return x;
-    Bits hash = (lanes + place) * 0x9E3779B9u + seed;
-    hash = (hash ^ (hash >> 16)) * 0x85EBCA6Bu;
-    hash = (hash ^ (hash >> 13)) * 0xC2B2AE35u;
-    return hash >= limit ? x * scale : Vec{};
-  }
-};
-
 struct LayerNorm {
   const Parameter gain, bias;
 
   LayerNorm(Parameters& from, Int width) : gain(from.next(1, width)), bias(from.next(1, width)) {}
 
-  // Each row of `moments` receives the mean and 1 / deviation.
+  // The two rows of `moments` receive the means and 1 / deviations. A vector of rows goes through
+  // each step together, so that none waits for its own sum.
   void forward(const Matrix x, const Matrix y, const Matrix moments) const {
-    for (Int r = 0; r < x.rows; r++) {
-      Vec total{}, squares{};
-      for (Int c = 0; c < x.columns; c += LANES) total += *x.vec(r, c);
-      const float mean = moments(r, 0) = sum(total) / x.columns;
-      for (Int c = 0; c < x.columns; c += LANES)
-        squares += (*x.vec(r, c) - mean) * (*x.vec(r, c) - mean);
-      moments(r, 1) = 1 / std::sqrt(sum(squares) / x.columns + 1e-5f);
+    const Matrix gains = gain.value, biases = bias.value;
+    const float share = 1.f / x.columns;
+    for (Int first = 0; first < x.rows; first += LANES) {
+      const Int count = std::min(LANES, x.rows - first);
+      const Vec means = share * row_sums(x.rows_from(first, count), [](Vec value, Int) { return value; });
+      Vec scales = share * row_sums(x.rows_from(first, count), [&](Vec value, Int r) {
+        return (value - means[r]) * (value - means[r]);
+      });
+      for (Int r = 0; r < LANES; r++) scales[r] = 1 / std::sqrt(scales[r] + 1e-5f);
+      *moments.vec(0, first) = means, *moments.vec(1, first) = scales;
+      for (Int r = 0; r < count; r++) {
+        const float mean = means[r], scale = scales[r];
+        for (Int c = 0; c < x.columns; c += LANES)
+          *y.vec(first + r, c) = (*x.vec(first + r, c) - mean) * scale * *gains.vec(0, c) + *biases.vec(0, c);
+      }
     }
-    each_vector(x, [=, *this](Int r, Int c) {
-      const Vec unit = (*x.vec(r, c) - moments(r, 0)) * moments(r, 1);
-      *y.vec(r, c) = unit * *gain.value.vec(0, c) + *bias.value.vec(0, c);
-    });
   }
 
   // `skipped` is the gradient that reaches x by the residual connection.
   void backward(const Matrix x, const Matrix moments, const Matrix dy, const Matrix skipped,
                 const Matrix dx) const {
     for (Int r = 0; r < x.rows; r++) {
-      const float mean = moments(r, 0), scale = moments(r, 1);
+      const float mean = moments(0, r), scale = moments(1, r);
       Vec total{}, along{};
       for (Int c = 0; c < x.columns; c += LANES) {
         const Vec unit = (*x.vec(r, c) - mean) * scale, grad = *dy.vec(r, c);

@@ -37,18 +37,17 @@ inline float sum(Vec vector) {
 // 2^x for x <= 0, to about 2e-7. The floor keeps later products away from slow subnormal numbers.
 inline Vec power_of_two(Vec x) {
   x = x < -60 ? Vec{} - 60 : x;
-#ifdef __AVX512F__
-  const Vec whole = _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#ifdef __AVX512DQ__
+  const Vec t = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
-  const Ints exponent = __builtin_convertvector(x - 0.5f, Ints);
-  const Vec whole = __builtin_convertvector(exponent, Vec);
+  const Ints exponent = __builtin_convertvector(x - 1, Ints);
+  const Vec t = x - __builtin_convertvector(exponent, Vec);
 #endif
-  const Vec t = x - whole;
-  Vec series = t * 0.00133908634f + 0.00967603192f;  // Chebyshev's interpolation on [-0.5, 0.5].
-  for (const float coefficient : {0.0555035711f, 0.240221075f, 0.693147188f, 1.00000008f})
+  Vec series = t * 0.0018671459f + 0.00901699679f;  // The least worst error on [0, 1].
+  for (const float coefficient : {0.0557999371f, 0.240164444f, 0.693151312f, 1.f})
     series = series * t + coefficient;
-#ifdef __AVX512F__
-  return _mm512_scalef_ps(series, whole);
+#ifdef __AVX512DQ__
+  return _mm512_scalef_ps(series, x);
 #else
   return series * (Vec)((exponent + 127) << 23);
 #endif
@@ -129,6 +128,8 @@ inline void transpose_square(const Matrix to, const Matrix from) {
 // Copies into a row-major matrix, from a row-major or a transposed one.
 inline void copy(const Matrix to, const Matrix from) {
   if (from.column_stride == 1) {
+    if (from.columns % LANES == 0)
+      return each_vector(from, [=](Int row, Int column) { *to.vec(row, column) = *from.vec(row, column); });
     for (Int row = 0; row < from.rows; row++)
       memcpy(&to(row, 0), &from(row, 0), from.columns * sizeof(float));
     return;
@@ -142,6 +143,21 @@ inline void copy(const Matrix to, const Matrix from) {
   for (Int row = 0; row < from.rows; row++)
     for (Int column = row < rows ? columns : 0; column < from.columns; column++)
       to(row, column) = from(row, column);
+}
+
+// Of term(vector, row), for at most a vector of rows.
+template <class Term>
+inline Vec row_sums(const Matrix matrix, Term term) {
+  Vec totals[LANES];
+  for (Int row = 0; row < LANES; row++) {
+    Vec total{};
+    for (Int c = 0; row < matrix.rows && c < matrix.columns; c += LANES) total += term(*matrix.vec(row, c), row);
+    totals[row] = total;
+  }
+  Vec across[LANES], sums{};
+  copy(Matrix::dense((float*)across, LANES, LANES), Matrix::dense((float*)totals, LANES, LANES).t());
+  for (const Vec& part : across) sums += part;
+  return sums;
 }
 
 // Rows that lie this far apart fall into few of the cache's sets, and evict each other.

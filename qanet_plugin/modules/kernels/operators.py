@@ -138,25 +138,23 @@ def plain_gradients(
     return [next(grads) if tensor.requires_grad else None for tensor in inputs]
 
 
-def _dropout_scales(shape: tuple[int, ...], rate: float, seed: int) -> Tensor:
+def _dropout_scales(kernel: Any, shape: tuple[int, ...], rate: float, seed: int) -> Tensor:
     count = math.prod(shape)
     scales = torch.empty(count + LANES, dtype=torch.float32, device="cpu")
-    library.loaded().dropout_scales(
-        ctypes.c_void_p(scales.data_ptr()),
-        ctypes.c_int64(count),
-        ctypes.c_double(rate),
-        ctypes.c_int64(seed),
-    )
+    sizes = map(ctypes.c_int64, (math.prod(shape[:-2]), *shape[-2:]))
+    kernel(ctypes.c_void_p(scales.data_ptr()), *sizes, ctypes.c_double(rate), ctypes.c_int64(seed))
     return scales[:count].view(shape)
 
 
 def _plain_sublayer_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | None]:
     """Those of x and the parameters, from PyTorch's operators with the kernel's dropout masks."""
     (bounds, x, _, *parameters), settings = ctx.saved_tensors, ctx.settings
-    scales, of_weights = _dropout_scales(x.shape, settings["dropout"], settings["seed"]), None
+    kernels, of_weights = library.loaded(), None
+    scales = _dropout_scales(kernels.output_scales, x.shape, settings["dropout"], settings["seed"])
     if rate := settings["attention_dropout"]:
         shape = (settings["sequences"], settings["size"], settings["longest"], settings["longest"])
-        of_weights = _dropout_scales(shape, rate, settings["attention_seed"]).mT
+        seed = settings["attention_seed"]
+        of_weights = _dropout_scales(kernels.weight_scales, shape, rate, seed).mT
 
     def residual(x: Tensor, *parameters: Tensor) -> Tensor:
         return x + scales * ctx.plain(x, bounds, list(parameters), of_weights)

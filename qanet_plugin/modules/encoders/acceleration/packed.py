@@ -88,7 +88,8 @@ def _layout(sublayer: Sublayer) -> Layout | None:
         return Layout(Kind.CONVOLUTION, sublayer.depthwise.kernel_size[1], sign_bits)
     if type(sublayer) is SelfAttention:
         kind = Kind.CAUSAL_ATTENTION if sublayer.causal else Kind.SELF_ATTENTION
-        return Layout(kind, sublayer.head_shape[0], 3 * width)
+        heads = sublayer.head_shape[0]
+        return Layout(kind, heads, 4 * width + LANES * -(-2 * heads // LANES))
     if type(sublayer) is FeedForward:
         return Layout(Kind.FEED_FORWARD, sublayer.expand.out_features, sublayer.expand.out_features)
     return None
