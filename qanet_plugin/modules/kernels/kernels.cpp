@@ -129,7 +129,6 @@ void run(const Call& call) {
 #pragma omp parallel num_threads(call.threads)
   {
     const Precision precision(call.bfloat16);
-    // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
     float* grads = call.parameter_grads;
     Parameters parameters{call.parameters,
                           grads ? grads + omp_get_thread_num() * call.parameter_count : nullptr};
@@ -137,10 +136,9 @@ void run(const Call& call) {
     const LayerNorm norm(parameters, call.width);
     const Branch branch(parameters, outer, call);
     const Dropout dropout(call.dropout, call.seed);
-#pragma omp for schedule(static, 1)
-    for (Int sequence = 0; sequence < call.sequences; sequence++) {
+    const Int width = call.width;
+    const auto take = [&](Int sequence) {
       const Int first = call.bounds[sequence], length = call.bounds[sequence + 1] - first;
-      const Int width = call.width;
       const auto own = [=](float* all, Int columns) {
         return Matrix::dense(all + first * columns, length, columns);
       };
@@ -164,6 +162,15 @@ void run(const Call& call) {
         branch.backward(normed, saved, f, dnormed, sequence);
         norm.backward(x, moments, dnormed, dy, own(call.input_grad, width));
       }
+    };
+    if (grads) {
+      // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
+#pragma omp for schedule(static, 1) nowait
+      for (Int sequence = 0; sequence < call.sequences; sequence++) take(sequence);
+    } else {
+      // A batch is sorted by length, and with the longest first the threads end together.
+#pragma omp for schedule(dynamic) nowait
+      for (Int sequence = call.sequences - 1; sequence >= 0; sequence--) take(sequence);
     }
   }
 }
