@@ -20,6 +20,7 @@ from qanet_plugin.errors import DivergedError, InputError
 from qanet_plugin.storage.weights import save_tensors
 from qanet_plugin.training.graphs import GraphedReader, has_graphs, is_recordable, wants_graphs
 from qanet_plugin.training.machine import keep_freed_memory, tensor_float_32
+from qanet_plugin.training.recovered_loss import RecoveredLoss
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class RecoverableTrainer(GradientDescentTrainer):
         self._batches_in_step = 0
         self._graphed: Optional[GraphedReader] = None
         self._expects_graphs = wants_graphs()
+        self._recovered_loss: Optional[RecoveredLoss] = None
 
     @classmethod
     @wraps(vars(GradientDescentTrainer)["from_partial_objects"].__func__)  # For its signature.
@@ -107,11 +109,8 @@ class RecoverableTrainer(GradientDescentTrainer):
             if str(error) != "nan loss encountered":
                 raise
             raise self._diverged("The loss is not finite") from None
-        if epoch == self._start_after_epochs_completed:
-            # AllenNLP's means count each step from before the checkpoint as a loss of zero.
-            steps = self._batches_in_epoch_completed
-            for name in metrics.keys() & {"loss", "reg_loss"}:
-                metrics[name] *= steps / (steps - self._start_after_batches_in_epoch_completed)
+        if self._recovered_loss:
+            self._recovered_loss.correct(metrics, epoch, self._batches_in_epoch_completed)
         return metrics
 
     @overrides
@@ -140,6 +139,8 @@ class RecoverableTrainer(GradientDescentTrainer):
         checkpoint = super().get_checkpoint_state()
         if checkpoint and self._scaler:
             checkpoint.trainer_state["scaler"] = self._scaler.state_dict()
+        if checkpoint and self._recovered_loss:
+            del checkpoint.trainer_state["callbacks"][0]  # They are restored by position.
         return checkpoint
 
     @overrides
@@ -152,6 +153,9 @@ class RecoverableTrainer(GradientDescentTrainer):
         epochs = self._start_after_epochs_completed
         if not (epochs or self._start_after_batches_in_epoch_completed):
             return
+        if steps := self._start_after_batches_in_epoch_completed:
+            self._recovered_loss = RecoveredLoss(self._serialization_dir, epochs, steps)
+            self._callbacks.insert(0, self._recovered_loss)
         if self._scaler and self._checkpointer and (saved := self._checkpointer.load_checkpoint()):
             self._scaler.load_state_dict(saved.trainer_state["scaler"])
         best = os.path.join(self._serialization_dir, "best.th")

@@ -3,11 +3,13 @@ import json
 import multiprocessing
 import os
 import signal
+from statistics import fmean
 
 import pytest
 import torch
 from allennlp.common import Tqdm
 from allennlp.models import load_archive
+from allennlp.training.callbacks import TensorBoardCallback
 
 from qanet_plugin import InputError
 from qanet_plugin.errors import DivergedError
@@ -39,6 +41,7 @@ def final_state(folder):
         "rates": [group["lr"] for group in trainer["optimizer"]["param_groups"]],
         "average": trainer["moving_average"],
         "best": trainer["metric_tracker"]["best_so_far"],
+        "callbacks": trainer["callbacks"],
     }
 
 
@@ -99,7 +102,10 @@ def test_a_finished_run_can_be_given_more_epochs(tmp_path, allennlp):
 
 
 def test_a_recovered_epochs_loss_is_the_mean_of_the_steps_that_it_took(tmp_path, monkeypatch):
-    forward, losses = SpanReader.forward, []
+    forward, losses, logged = SpanReader.forward, [], []
+
+    def log_batch(callback, gradient_norm, metrics, *others):
+        logged.append(metrics["loss"])
 
     def recording_forward(model, **batch):
         outputs = forward(model, **batch)
@@ -117,11 +123,14 @@ def test_a_recovered_epochs_loss_is_the_mean_of_the_steps_that_it_took(tmp_path,
     for path in tmp_path.glob("model_state_e[12]_*"):
         path.unlink()
     monkeypatch.setattr(SpanReader, "forward", recording_forward)
+    monkeypatch.setattr(TensorBoardCallback, "log_batch", log_batch)
     train("bidaf", tmp_path, recover=True, **settings)
     assert len(losses) == 7
     for epoch, own in enumerate([losses[:2], losses[2:]]):
         metrics = json.loads((tmp_path / f"metrics_epoch_{epoch}.json").read_text())
-        assert metrics["training_loss"] == pytest.approx(sum(own) / len(own))
+        assert metrics["training_loss"] == pytest.approx(fmean(own))
+    running = [fmean(own[: n + 1]) for own in (losses[:2], losses[2:]) for n in range(len(own))]
+    assert logged == pytest.approx(running)
 
 
 def test_the_loss_scale_is_recovered(tmp_path):
