@@ -70,6 +70,29 @@ def test_padding_and_batch_mates_change_nothing(backend, lengths):
     assert not together[~mask].any()
 
 
+@pytest.mark.parametrize("lengths", [[1], [0, 0], [17, 0, 3, 70], [513, 2]])
+def test_without_gradients_whole_blocks_give_the_plain_result_and_spare_the_input(lengths):
+    encoder, mask = blocks().eval(), lengths_to_mask([*lengths, 1])[:-1]
+    x = torch.randn(*mask.shape, WIDTH)
+    given = x.clone()
+    with torch.no_grad():
+        found = encoder(given, mask)
+    assert torch.equal(given, x)
+    assert torch.equal(found, encoder(x, mask))
+    torch.testing.assert_close(found, SublayerStack.forward(encoder, x, mask), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("last_survival", [1, 0.3])
+def test_training_drops_the_same_with_and_without_gradients(last_survival):
+    encoder = blocks(dropout=0.3, attention_dropout=0.3, last_survival=last_survival)
+    x, outputs = torch.randn(3, 9, WIDTH), []
+    for with_gradients in (True, False):
+        torch.manual_seed(1)
+        with torch.set_grad_enabled(with_gradients):
+            outputs.append(encoder(x))
+    assert torch.equal(*outputs)
+
+
 def count_runs(encoder, passes):
     runs = Counter()
 

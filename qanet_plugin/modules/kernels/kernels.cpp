@@ -8,6 +8,8 @@
 inline int omp_get_thread_num() { return 0; }
 #endif
 
+#include <functional>
+
 #include "attention.h"
 #include "dropout.h"
 #include "layers.h"
@@ -21,6 +23,10 @@ struct Call {
   const Int* bounds;
   float* const* parameters;
   float *input, *output, *saved, *output_grad, *input_grad, *parameter_grads;
+
+  Matrix rows_of(Int sequence, float* all, Int columns) const {
+    return Matrix::dense(all + bounds[sequence] * columns, bounds[sequence + 1] - bounds[sequence], columns);
+  }
 };
 
 // `size` is the number of taps. Saves a bit for each output: whether it is positive.
@@ -124,65 +130,86 @@ struct FeedForward {
   }
 };
 
+// One thread's view of a sublayer. The output may be the input.
 template <class Branch>
-void run(const Call& call) {
+struct Sublayer {
+  const Call& call;
+  const LayerNorm norm;
+  const Branch branch;
+  const Dropout dropout;
+
+  Sublayer(const Call& call, Parameters parameters, Scratch& scratch)
+      : call(call), norm(parameters, call.width), branch(parameters, scratch, call),
+        dropout(call.dropout, call.seed) {}
+
+  void operator()(Int sequence) const {
+    const Int width = call.width, first = call.bounds[sequence];
+    const auto own = [&](float* all, Int columns) { return call.rows_of(sequence, all, columns); };
+    Scratch scratch;
+    const Matrix x = own(call.input, width), normed = scratch(x.rows, width),
+                 moments = scratch(2, whole_vectors(x.rows)), f = scratch(x.rows, width),
+                 saved = call.saved ? own(call.saved, call.saved_width) : scratch(x.rows, call.saved_width);
+    const Dropout drop = dropout;
+    norm.forward(x, normed, moments);
+    if (!call.parameter_grads) {
+      const Matrix y = own(call.output, width);
+      branch.forward(normed, saved, f, sequence);
+      each_vector(y, [=](Int r, Int c) {
+        *y.vec(r, c) = *x.vec(r, c) + drop(*f.vec(r, c), (first + r) * width + c);
+      });
+    } else {
+      const Matrix dy = own(call.output_grad, width), dnormed = scratch(x.rows, width);
+      each_vector(f, [=](Int r, Int c) { *f.vec(r, c) = drop(*dy.vec(r, c), (first + r) * width + c); });
+      branch.backward(normed, saved, f, dnormed, sequence);
+      norm.backward(x, moments, dnormed, dy, own(call.input_grad, width));
+    }
+  }
+};
+
+// What takes one sequence through the call's sublayer, for as long as `scratch` lives.
+inline std::function<void(Int)> prepared(const Call& call, Scratch& scratch) {
+  float* grads = call.parameter_grads;
+  const Parameters own{call.parameters, grads ? grads + omp_get_thread_num() * call.parameter_count : nullptr};
+  switch (call.kind) {
+    case 0: return Sublayer<Convolution>(call, own, scratch);
+    case 1: return Sublayer<SelfAttention<false>>(call, own, scratch);
+    case 2: return Sublayer<FeedForward>(call, own, scratch);
+    default: return Sublayer<SelfAttention<true>>(call, own, scratch);
+  }
+}
+
+// Adds the (positions, width) signal, if there is one, to the first input, and runs the calls in turn.
+extern "C" void forward(const Call* calls, Int count, float* signal) {
+  const Call& call = calls[0];
 #pragma omp parallel num_threads(call.threads)
   {
     const Precision precision(call.bfloat16);
-    float* grads = call.parameter_grads;
-    Parameters parameters{call.parameters,
-                          grads ? grads + omp_get_thread_num() * call.parameter_count : nullptr};
-    Scratch outer;
-    const LayerNorm norm(parameters, call.width);
-    const Branch branch(parameters, outer, call);
-    const Dropout dropout(call.dropout, call.seed);
-    const Int width = call.width;
-    const auto take = [&](Int sequence) {
-      const Int first = call.bounds[sequence], length = call.bounds[sequence + 1] - first;
-      const auto own = [=](float* all, Int columns) {
-        return Matrix::dense(all + first * columns, length, columns);
-      };
-      Scratch scratch;
-      const Matrix x = own(call.input, width), normed = scratch(length, width),
-                   moments = scratch(2, whole_vectors(length)), f = scratch(length, width),
-                   saved = call.saved ? own(call.saved, call.saved_width)
-                                      : scratch(length, call.saved_width);
-      norm.forward(x, normed, moments);
-      if (!grads) {
-        const Matrix y = own(call.output, width);
-        branch.forward(normed, saved, f, sequence);
-        each_vector(y, [=](Int r, Int c) {
-          *y.vec(r, c) = *x.vec(r, c) + dropout(*f.vec(r, c), (first + r) * width + c);
-        });
-      } else {
-        const Matrix dy = own(call.output_grad, width), dnormed = scratch(length, width);
-        each_vector(f, [=](Int r, Int c) {
-          *f.vec(r, c) = dropout(*dy.vec(r, c), (first + r) * width + c);
-        });
-        branch.backward(normed, saved, f, dnormed, sequence);
-        norm.backward(x, moments, dnormed, dy, own(call.input_grad, width));
-      }
-    };
-    if (grads) {
-      // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
-#pragma omp for schedule(static, 1) nowait
-      for (Int sequence = 0; sequence < call.sequences; sequence++) take(sequence);
-    } else {
-      // A batch is sorted by length, and with the longest first the threads end together.
+    Scratch scratch;
+    std::vector<std::function<void(Int)>> sublayers;
+    for (Int i = 0; i < count; i++) sublayers.push_back(prepared(calls[i], scratch));
+    // A batch is sorted by length, and with the longest first the threads end together.
 #pragma omp for schedule(dynamic) nowait
-      for (Int sequence = call.sequences - 1; sequence >= 0; sequence--) take(sequence);
+    for (Int sequence = call.sequences - 1; sequence >= 0; sequence--) {
+      const Matrix x = call.rows_of(sequence, call.input, call.width), added = Matrix::dense(signal, x.rows, x.columns);
+      if (signal) each_vector(x, [=](Int r, Int c) { *x.vec(r, c) += *added.vec(r, c); });
+      for (const auto& sublayer : sublayers) sublayer(sequence);
     }
   }
 }
 
-// The backward pass if the call has room for gradients, and otherwise the forward pass.
-extern "C" void sublayer(const Call* call) {
-  constexpr void (*kinds[])(const Call&) = {run<Convolution>, run<SelfAttention<false>>,
-                                            run<FeedForward>, run<SelfAttention<true>>};
-  kinds[call->kind](*call);
+extern "C" void backward(const Call* call) {
+#pragma omp parallel num_threads(call->threads)
+  {
+    const Precision precision(call->bfloat16);
+    Scratch scratch;
+    const auto sublayer = prepared(*call, scratch);
+    // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
+#pragma omp for schedule(static, 1) nowait
+    for (Int sequence = 0; sequence < call->sequences; sequence++) sublayer(sequence);
+  }
 }
 
-// Likewise.
+// The backward pass if the call has room for gradients, and otherwise the forward pass.
 extern "C" void recurrence(const Recurrence* call) {
 #pragma omp parallel for num_threads(call->threads)
   for (Int share = 0; share < call->threads; share++) {

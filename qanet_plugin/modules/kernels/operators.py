@@ -54,6 +54,15 @@ class Layout(NamedTuple):
     saved_width: int
 
 
+class Step(NamedTuple):
+    """A sublayer as it is at this moment."""
+
+    layout: Layout
+    parameters: list[Tensor]
+    dropout: float
+    attention_dropout: float
+
+
 # A sublayer's `f(layernorm(x))` in PyTorch's operators, (tokens, width), from x, the bounds, the
 # parameters, and what dropout has multiplied attention's weights by.
 Branch = Callable[[Tensor, Tensor, list[Tensor], Tensor | None], Tensor]
@@ -70,13 +79,21 @@ class _Call(ctypes.Structure):
     )
 
 
-def _run(settings: dict[str, Any], parameters: list[Tensor], **tensors: Tensor | None) -> None:
-    kernels = library.loaded()
+def _call(settings: dict[str, Any], parameters: list[Tensor], **tensors: Tensor | None) -> _Call:
     dense = [parameter.contiguous() for parameter in parameters]
     addresses = (ctypes.c_void_p * len(dense))(*(parameter.data_ptr() for parameter in dense))
     pointers = {name: tensor.data_ptr() for name, tensor in tensors.items() if tensor is not None}
     call = _Call(**settings, **pointers, parameters=ctypes.addressof(addresses))
-    kernels.sublayer(ctypes.byref(call))
+    call.kept_alive = dense, addresses, tensors
+    return call
+
+
+def _forward(calls: list[_Call], signal: Tensor | None = None) -> None:
+    library.loaded().forward(
+        (_Call * len(calls))(*calls),
+        ctypes.c_int64(len(calls)),
+        ctypes.c_void_p(None if signal is None else signal.data_ptr()),
+    )
 
 
 class _Sublayer(torch.autograd.Function):
@@ -90,7 +107,8 @@ class _Sublayer(torch.autograd.Function):
         *parameters: Tensor,
     ) -> Tensor:
         output, saved = torch.empty_like(x), x.new_empty(len(x), settings["saved_width"])
-        _run(settings, list(parameters), bounds=bounds, input=x, output=output, saved=saved)
+        tensors = {"bounds": bounds, "input": x, "output": output, "saved": saved}
+        _forward([_call(settings, list(parameters), **tensors)])
         ctx.settings, ctx.plain = settings, plain
         ctx.save_for_backward(bounds, x, saved, *parameters)
         return output
@@ -105,7 +123,7 @@ class _Sublayer(torch.autograd.Function):
             torch.empty_like(x),
             x.new_zeros(ctx.settings["threads"], sum(sizes)),
         )
-        _run(
+        call = _call(
             {**ctx.settings, "parameter_count": sum(sizes)},
             parameters,
             bounds=bounds,
@@ -115,6 +133,7 @@ class _Sublayer(torch.autograd.Function):
             input_grad=input_grad,
             parameter_grads=by_thread,
         )
+        library.loaded().backward(ctypes.byref(call))
         grads = by_thread.sum(0).split(sizes)
         return None, None, None, input_grad, *map(Tensor.view_as, grads, parameters)
 
@@ -162,35 +181,38 @@ def _plain_sublayer_gradients(ctx: Any, output_grad: Tensor) -> list[Tensor | No
     return plain_gradients(residual, [x, *parameters], output_grad)
 
 
-def sublayer(
-    x: Tensor,
-    bounds: Tensor,
-    layout: Layout,
-    parameters: list[Tensor],
-    dropout: float,
-    attention_dropout: float,
-    plain: Branch,
-) -> Tensor:
-    """`x + dropout(f(layernorm(x)))` on (tokens, width). Sequence i starts at `bounds[i]`."""
-    x, sequences = x.contiguous(), len(bounds) - 1
+def _settings(x: Tensor, bounds: Tensor, step: Step) -> dict[str, Any]:
+    sequences = len(bounds) - 1
     settings = {
-        **layout._asdict(),
+        **step.layout._asdict(),
         "threads": max(1, min(torch.get_num_threads(), sequences)),
         "sequences": sequences,
         "width": x.size(1),
-        "dropout": dropout,
-        "seed": int(torch.randint(2**32, ())) if dropout else 0,
-        "attention_dropout": attention_dropout,
+        "dropout": step.dropout,
+        "seed": int(torch.randint(2**32, ())) if step.dropout else 0,
+        "attention_dropout": step.attention_dropout,
         "bfloat16": _IN_BFLOAT16.get(),
     }
-    if attention_dropout:
+    if step.attention_dropout:
         settings["attention_seed"] = int(torch.randint(2**32, ()))
         settings["longest"] = int(bounds.diff().max())
-    if torch.is_grad_enabled():
-        return _Sublayer.apply(settings, plain, bounds, x, *parameters)
-    output = torch.empty_like(x)
-    _run(settings, parameters, bounds=bounds, input=x, output=output)
-    return output
+    return settings
+
+
+def sublayer(x: Tensor, bounds: Tensor, step: Step, plain: Branch) -> Tensor:
+    """`x + dropout(f(layernorm(x)))` on (tokens, width). Sequence i starts at `bounds[i]`."""
+    settings = _settings(x, bounds, step)
+    return _Sublayer.apply(settings, plain, bounds, x.contiguous(), *step.parameters)
+
+
+def block_in_place(x: Tensor, bounds: Tensor, steps: list[Step], signal: Tensor) -> None:
+    """Adds a (positions, width) signal to each sequence of a dense x, and runs the sublayers.
+
+    It has no derivative. A sequence goes through them all before it leaves the cache.
+    """
+    tensors = {"bounds": bounds, "input": x, "output": x}
+    calls = [_call(_settings(x, bounds, step), step.parameters, **tensors) for step in steps]
+    _forward(calls, signal.contiguous())
 
 
 def product(left: Tensor, right: Tensor, bfloat16: bool = False) -> Tensor:

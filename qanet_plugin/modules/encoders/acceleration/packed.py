@@ -15,7 +15,7 @@ from qanet_plugin.modules.encoders.sublayers import (
     Sublayer,
 )
 from qanet_plugin.modules.kernels import guards, operators
-from qanet_plugin.modules.kernels.operators import LANES, Kind, Layout
+from qanet_plugin.modules.kernels.operators import LANES, Kind, Layout, Step
 
 
 class PackedSublayer:
@@ -44,13 +44,14 @@ class PackedSublayer:
 
     def __call__(self, x: Tensor, bounds: Tensor) -> Tensor:
         """(tokens, width), where sequence i starts at `bounds[i]`."""
+        return operators.sublayer(x, bounds, self.step(), self._branch)
+
+    def step(self) -> Step:
         assert self._layout is not None
         rate, on_weights = self.sublayer.dropout.active_rate(), 0.0
         if isinstance(self.sublayer, SelfAttention):
             on_weights = self.sublayer.attention_dropout.active_rate()
-        return operators.sublayer(
-            x, bounds, self._layout, self._parameters(), rate, on_weights, self._branch
-        )
+        return Step(self._layout, self._parameters(), rate, on_weights)
 
     def _parameters(self) -> list[Tensor]:
         """In the order of their creation, as the kernel reads them."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Optional
 
 import torch
+from more_itertools import chunked
 from overrides import overrides
 from torch import Tensor, nn
 from torch.nn import functional
@@ -62,13 +63,18 @@ class AcceleratedStack(SublayerStack):
         places = mask.flatten().nonzero().squeeze(1)
         bounds = functional.pad(mask.sum(1).cumsum(0), (1, 0))
         flat = inputs.flatten(0, 1)
-        x = flat.index_select(0, places)
-        signal = self._signal_for(inputs).index_select(0, places % inputs.size(1))
-        for index, survives in enumerate(self.survivors().tolist()):
-            if index % self.block_size == 0:
-                x.add_(signal)  # No kernel keeps its output, and nothing else sees it.
-            if survives:
-                x = self._packed[index](x, bounds)
+        x, signal = flat.index_select(0, places), self._signal_for(inputs)
+        survivors = self.survivors().tolist()
+        if torch.is_grad_enabled() or not all(survivors):
+            signal = signal.index_select(0, places % inputs.size(1))
+            for index, survives in enumerate(survivors):
+                if index % self.block_size == 0:
+                    x.add_(signal)  # No kernel keeps its output, and nothing else sees it.
+                if survives:
+                    x = self._packed[index](x, bounds)
+        else:
+            for block in chunked(self._packed, self.block_size):
+                operators.block_in_place(x, bounds, [packed.step() for packed in block], signal)
         return torch.zeros_like(flat).index_copy_(0, places, self.norm(x)).view_as(inputs)
 
     def _padded(self, inputs: Tensor, mask: Tensor) -> Tensor:
