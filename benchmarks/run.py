@@ -48,6 +48,15 @@ def peer_environment(folder: Path) -> dict[str, str]:
     return {"PYTHONPATH": str(Path(sys.prefix, "peer")), "NLTK_DATA": str(folder)}
 
 
+def without_emulated(jobs: dict[str, Job], skipped: list[str]) -> dict[str, Job]:
+    """Emulated bfloat16 is nobody's best setting, and would take most of the benchmark's time."""
+    if CUDA_DEVICE >= 0 or torch.cpu.get_capabilities().get("avx512_bf16", False):
+        return jobs
+    emulated = [name for name in jobs if name.endswith(", bf16")]
+    skipped += [f"{name}: this CPU has no AVX512-BF16" for name in emulated]
+    return {name: job for name, job in jobs.items() if name not in emulated}
+
+
 def _alternate(jobs: dict[str, Job], rounds: int) -> Rounds:
     results: Rounds = {name: [] for name in jobs}
     for number in range(1, rounds + 1):
@@ -137,7 +146,8 @@ def _measure(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     device = torch.cuda.get_device_name() if CUDA_DEVICE >= 0 else platform.machine()
     machine = {"device": device, "threads": torch.get_num_threads(), "torch": torch.__version__}
     report: dict[str, Any] = {"machine": machine, "skipped": []}
-    training = _alternate(_training_jobs(folder, args.variants), args.rounds)
+    jobs = without_emulated(_training_jobs(folder, args.variants), report["skipped"])
+    training = _alternate(jobs, args.rounds)
     rates = training.pop("machine", [])
     report["tables"] = {"Training and predicting": _summary(training)}
     if args.variants:
@@ -146,6 +156,7 @@ def _measure(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     ratios = {
         name: [a[key] / b[key] for a, b in zip(training[ours], training[other], strict=True)]
         for name, (ours, other, key) in RATIOS.items()
+        if ours in training
     }
     memory = partial(run_job, "jobs", "training_memory", samples=str(folder))
     ours, theirs = memory({}, config="qanet"), memory(peer_environment(folder), config=PEER)
@@ -160,6 +171,7 @@ def _measure(folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     }
 
     reading = _reading_jobs(folder, args.archive, report["skipped"])
+    reading = without_emulated(reading, report["skipped"])
     report["tables"]["Trained readers"] = _summary(_alternate(reading, min(2, args.rounds)))
     cache = {"QANET_CACHE": str(folder / "cache")}
     whole = partial(run_job, "jobs", "whole_file", cache, data="$SQUAD_DIR/train-v2.0.json")
