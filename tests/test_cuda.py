@@ -3,15 +3,32 @@
 import pytest
 import torch
 from allennlp.commands.evaluate import evaluate_from_archive
+from allennlp.interpret.saliency_interpreters import SimpleGradient
 
 from qanet_plugin import Reader
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.training.graphs import GraphedReader
-from tests.support import DEV, READER_CONFIGS, build_trainer, load_weights, probabilities, train
+from tests.support import (
+    DEV,
+    FIXTURES,
+    READER_CONFIGS,
+    TINY_ARCHIVE,
+    URANUS,
+    build_trainer,
+    load_weights,
+    probabilities,
+    train,
+)
 
 pytestmark = pytest.mark.cuda
 
 PAIRS = [(example.question, example.contexts[0]) for example in read_examples(DEV)]
+
+
+def assert_as_on_the_cpu(model):
+    on_cpu, on_gpu = (Reader.load(model, cuda_device=d).answer_batch(PAIRS) for d in (-1, 0))
+    assert [p.answer for p in on_gpu] == [p.answer for p in on_cpu]
+    assert probabilities(on_gpu) == pytest.approx(probabilities(on_cpu), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", READER_CONFIGS)
@@ -20,9 +37,39 @@ def test_a_gpu_trains_evaluates_and_gives_the_cpus_answers(name, tmp_path, monke
     archive = train(name, tmp_path, trainer__cuda_device=0)
     on_cpu, on_gpu = (evaluate_from_archive(archive, str(DEV), cuda_device=d) for d in (-1, 0))
     assert on_gpu == pytest.approx(on_cpu, abs=1e-3)
-    on_cpu, on_gpu = (Reader.load(archive, cuda_device=d).answer_batch(PAIRS) for d in (-1, 0))
-    assert [p.answer for p in on_gpu] == [p.answer for p in on_cpu]
-    assert probabilities(on_gpu) == pytest.approx(probabilities(on_cpu), abs=1e-3)
+    assert_as_on_the_cpu(archive)
+
+
+def test_a_gpu_trains_a_pretrained_verifier_with_a_teacher(transformer, extractive, tmp_path):
+    settings = {
+        "model__reader__pretrained_file": str(TINY_ARCHIVE),
+        "model__verifier__model_name": transformer,
+        "model__teacher": extractive,
+    }
+    assert_as_on_the_cpu(
+        train("pretrained_verifier", tmp_path / "run", trainer__cuda_device=0, **settings)
+    )
+
+
+def test_a_hugging_face_reader_gives_the_cpus_answers(extractive):
+    assert_as_on_the_cpu(extractive)
+
+
+@pytest.mark.parametrize("name", ["ensemble", "verified-reader", "finetuned"])
+def test_a_stored_model_gives_the_cpus_answers(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    assert_as_on_the_cpu(FIXTURES / f"archives/{name}.tar.gz")
+
+
+@pytest.mark.parametrize("name", ["qanet", "bidaf-verifier"])
+def test_interpret_gives_the_cpus_saliency(name):
+    def saliency(device):
+        reader = Reader.load(FIXTURES / f"archives/{name}.tar.gz", cuda_device=device)
+        request = {"question": "Who found it?", "context": URANUS}
+        results = SimpleGradient(reader.predictor).saliency_interpret_from_json(request)
+        return results["instance_1"]["grad_input_1"]
+
+    assert saliency(0) == pytest.approx(saliency(-1), abs=1e-3)
 
 
 @pytest.mark.parametrize(
