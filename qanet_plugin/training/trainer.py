@@ -41,7 +41,7 @@ class RecoverableTrainer(GradientDescentTrainer):
                 "QANET_GRAPHS is 1, but a graph cannot scale the loss, which fp16 needs. Set "
                 'model.precision to "bf16", or train without graphs.'
             )
-        warnings.filterwarnings("ignore", "`torch.cuda.amp", FutureWarning, "allennlp")
+        warnings.filterwarnings("ignore", "`?torch.cuda", FutureWarning, "allennlp")
         if self.cuda_device.type == "cpu":
             keep_freed_memory()
         if isinstance(self.data_loader, SquadV2Loader) and self.data_loader.shuffle is None:

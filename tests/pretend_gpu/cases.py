@@ -59,6 +59,11 @@ def test_a_model_trains_recovers_and_predicts(name, precision, tmp_path):
     assert precision == "fp16" or torch.float16 not in simcuda.lstm_types
 
 
+def test_training_shows_none_of_allennlps_deprecated_calls(tmp_path, recwarn):
+    train("qanet", tmp_path, **ON_GPU)
+    assert [str(w.message) for w in recwarn if w.category is FutureWarning] == []
+
+
 @TokenIndexer.register("test_unknown_kind")
 class UnknownKind(SingleIdTokenIndexer):
     pass
