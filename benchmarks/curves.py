@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 # Hazard et al.'s F1 at the end of training, for the configs that follow their models.
-_PUBLISHED = {"bidaf": 62.81, "bidaf_char": 65.73, "qanet": 56.91}
+_PUBLISHED = {"bidaf": 62.81, "bidaf_baseline": 58, "bidaf_char": 65.73, "qanet": 56.91}
 _COLUMNS = {
     "training_loss": "train_loss",
     "validation_loss": "dev_loss",
@@ -31,8 +31,8 @@ def draw(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     f1, loss = figure.subplots(1, 2)
     for name, rows in table.groupby("run"):
-        (line,) = f1.plot(rows.epochs, rows.f1, "o-")
-        loss.plot(rows.epochs, rows.dev_loss, "o-", label=name)
+        (line,) = f1.plot(rows.epochs, rows.f1, ".-")
+        loss.plot(rows.epochs, rows.dev_loss, ".-", label=name)
         if name in _PUBLISHED:
             f1.axhline(_PUBLISHED[name], color=line.get_color(), linestyle="--")
     f1.legend(
