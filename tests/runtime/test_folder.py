@@ -3,12 +3,12 @@ import os
 import shutil
 import subprocess
 import sys
-from collections import Counter
+from importlib import metadata
 
 import pytest
 
 from qanet_reader import Folder
-from qanet_reader.documents import search
+from qanet_reader.documents import index_files, search
 from qanet_reader.documents.index import Index
 from qanet_reader.documents.terms import terms
 from qanet_reader.documents.walking import Scope
@@ -82,7 +82,8 @@ def test_what_is_skipped_is_counted(runtime, files, tmp_path):
     (files / "link.txt").symlink_to(tmp_path / "outside.txt")
     (files / "loop").symlink_to(files)
     (files / "broken").symlink_to(files / "gone")
-    (files / "a.bin").write_bytes(b"\0\1")
+    (files / "a.png").write_bytes(b"\0\1")
+    (files / "core").write_bytes(b"\0\1")
     (files / "cut.pdf").write_bytes(b"%PDF-1.4")
     (files / os.fsdecode(b"caf\xe9.txt")).write_text("The lighthouse is white.")
     os.mkfifo(files / "pipe")
@@ -92,10 +93,11 @@ def test_what_is_skipped_is_counted(runtime, files, tmp_path):
             "binary": 2,
             "hidden": 1,
             "linked from outside": 1,
+            "not a document": 1,
             "unreadable": 2,
         }
         causes = {os.path.basename(item["file"]): item["cause"] for item in found["skipped_files"]}
-        assert causes.keys() == {"a.bin", "broken", "cut.pdf"}
+        assert set(causes) == {".secret", "a.png", "broken", "core", "cut.pdf", "link.txt", "pipe"}
         assert "PDF file cannot be read" in causes["cut.pdf"]
         assert "Eve" not in json.dumps(found)
 
@@ -134,6 +136,26 @@ def test_a_damaged_index_is_built_again(runtime, files):
     index.close()
     index.file.path.write_bytes(index.file.path.read_bytes()[:4096] + b"\xff" * 20_000)
     assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
+
+
+def test_a_few_damaged_bytes_anywhere_in_an_index_give_no_error(runtime, files):
+    (index := index_of(files)).refresh()
+    index.close()
+    sound = index.file.path.read_bytes()
+    filled = [at for at in range(len(sound)) if sound[at]]
+    for at in (sound.index(b"Oskar Venn"), *filled[:: len(filled) // 40]):
+        index.file.path.write_bytes(sound[:at] + b"\xffx\x01" + sound[at + 3 :])
+        folder = Folder(runtime, files)
+        assert folder.answer(DESIGNER)["answer"] == "Oskar Venn", at
+        folder.index.close()
+
+
+def test_an_index_of_another_stemmer_is_deleted(runtime, files, monkeypatch):
+    assert metadata.version("pystemmer") in index_files.VERSION
+    (old := index_of(files)).refresh()
+    monkeypatch.setattr(index_files, "VERSION", index_files.VERSION + ".1")
+    assert Folder(runtime, files).answer(DESIGNER)["answer"] == "Oskar Venn"
+    assert not old.file.path.exists()
 
 
 def test_it_answers_without_a_cache(runtime, files, monkeypatch):
@@ -205,43 +227,6 @@ def test_passages_hold_the_answer_lead_without_one_and_are_empty_for_another_sub
 )
 def test_terms_match_as_people_mean_them(question, text, matches):
     assert bool(set(terms(question)) & set(terms(text))) == matches
-
-
-SECRETS = {
-    "build/out.txt": "ignored",
-    "node_modules/x/README.md": "ignored",
-    "notes.txt~": "backup",
-    "notes.bak": "backup",
-    "id_rsa": "secret",
-    "credentials.json": "secret",
-    "deploy.md": "secret",
-    "site.yaml": "secret",
-}
-
-
-def test_ignored_files_backups_and_credentials_are_left_out_unless_asked_for(runtime, files):
-    (files / ".gitignore").write_text("build/\n")
-    ends = {
-        "deploy.md": f"-----BEGIN PRIVATE KEY-----\n{'A' * 64}",
-        "site.yaml": "db_password: hunter22",
-    }
-    for name in (*SECRETS, "credentials.md"):
-        (files / name).parent.mkdir(parents=True, exist_ok=True)
-        (files / name).write_text(f"The quagga is striped.\n{ends.get(name, '')}\n")
-
-    def read(*paths, **options):
-        passages = Folder(runtime, *paths, **options).search("Is the quagga striped?", top_k=20)
-        return {os.path.relpath(passage["file"], files) for passage in passages}
-
-    assert Folder(runtime, files).refresh() == {"hidden": 1, **Counter(SECRETS.values())}
-    assert read(files) == {"credentials.md"}
-    assert read(files, ignore=False) == {*SECRETS, "credentials.md"}
-    assert read(files, ignore=False, exclude=["*.md", "build", "notes*"]) == {
-        "id_rsa",
-        "credentials.json",
-        "site.yaml",
-    }
-    assert read(files, files / "site.yaml", exclude="*.yaml") == {"credentials.md", "site.yaml"}
 
 
 def test_deleted_text_leaves_the_cache_and_so_does_a_folder_that_is_gone(

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--top-k", type=int, default=1, help="how many separate spans to show")
     parser.add_argument("--always-answer", action="store_true", help="never decline")
-    parser.add_argument("--verbose", action="store_true", help="say why each file was unreadable")
+    folders.add_verbose_argument(parser)
     add_threshold_argument(parser)
 
 
@@ -41,10 +41,7 @@ def run(
     result = folders.folder_of(args, load(), paths).answer(
         args.question, top_k=args.top_k, always_answer=args.always_answer or None, progress=True
     )
-    for skipped in result["skipped_files"] if args.verbose else ():
-        print(printable(f"Skipped {skipped['file']}: {skipped['cause']}"), file=sys.stderr)
-    is_unexplained = "unreadable" in result["skipped"] and not args.verbose
-    folders.report_skipped(result["skipped"], " --verbose says why." * is_unexplained)
+    folders.report_skipped(result, args.verbose)
     if not result["candidates"]:
         print("No text there has any of the question's words.", file=sys.stderr)
     if args.json:

@@ -17,6 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files", nargs="*", metavar="PATH", help="files and folders; - is standard input"
     )
     parser.add_argument(
+        "--include",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="besides documents, read what matches, such as '*.py'",
+    )
+    parser.add_argument(
         "--exclude", action="append", default=[], metavar="GLOB", help="leave out what matches"
     )
     parser.add_argument(
@@ -27,13 +34,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def folder_of(args: argparse.Namespace, reader: BaseReader, paths: Iterable[PathOrStr]) -> Folder:
-    return Folder(reader, *paths, exclude=args.exclude, ignore=not args.no_ignore)
+    return Folder(
+        reader, *paths, include=args.include, exclude=args.exclude, ignore=not args.no_ignore
+    )
 
 
-def report_skipped(counts: dict[str, int], hint: str = "") -> None:
-    if counts:
+def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--verbose", action="store_true", help="name each file that is left out, and say why"
+    )
+
+
+def report_skipped(result: dict[str, Any], verbose: bool) -> None:
+    for skipped in result["skipped_files"] if verbose else ():
+        print(printable(f"Skipped {skipped['file']}: {skipped['cause']}"), file=sys.stderr)
+    if counts := result["skipped"]:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
-        print(f"Skipped: {kinds}.{hint}", file=sys.stderr)
+        print(f"Skipped: {kinds}.{'' if verbose else ' --verbose says why.'}", file=sys.stderr)
 
 
 def place_of(item: dict[str, Any]) -> str:

@@ -14,11 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     folders.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--top-k", type=int, default=3, help="how many passages to show")
+    folders.add_verbose_argument(parser)
 
 
 def run(args: argparse.Namespace, reader: BaseReader) -> None:
     folder = folders.folder_of(args, reader, args.files or [STANDARD_INPUT])
-    folders.report_skipped(folder.refresh(progress=True))
+    folders.report_skipped(folder.left_out(progress=True), args.verbose)
     passages = folder.search(args.question, top_k=args.top_k)
     if args.json:
         print(json.dumps(passages))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from qanet_reader.documents.credentials import withholds
 from qanet_reader.documents.document import Document, Mark
 from qanet_reader.documents.limits import check_length
 from qanet_reader.documents.tables import Cell, Piece, spelt_out
@@ -70,12 +71,15 @@ class Builder:
         rows = self._tables.pop()
         events = [event for row in rows for cell in row for event in cell.pieces]
         self.part()
+        lines = [[_on_one_line(cell) for cell in row] for row in rows]
+        if withholds([[cell.text for cell in row] for row in lines]):
+            return
         if any(isinstance(event, _Heading) for event in events) or all(len(r) < 2 for r in rows):
             for cell in (cell for row in rows for cell in row):  # It only lays a page out.
                 for event in (*cell.pieces, _Break("\n\n")):
                     self._emit(event)
             return
-        for row in spelt_out([[_on_one_line(cell) for cell in row] for row in rows]):
+        for row in spelt_out(lines):
             for piece in row:
                 self._emit(piece)
             self.part()

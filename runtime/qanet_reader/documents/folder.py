@@ -5,7 +5,9 @@ import os
 import re
 import sqlite3
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -25,7 +27,8 @@ from qanet_reader.text.requests import MAX_TOP_K, parse_request
 
 T = TypeVar("T")
 MAX_PASSAGES = 100  # That `search` gives.
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# SQLite's errors that are the machine's. Any other in using an index means that it is damaged.
+_NOT_DAMAGE = re.compile("SQLITE_(BUSY|LOCKED|FULL|IOERR|CANTOPEN|NOMEM|PERM)")
 _PASSAGES_READ = 20
 # A reader without a verifier answers if any passage seems to, so it gets only those whose
 # log-odds are within this of the best one's.
@@ -33,20 +36,21 @@ _MARGIN = 2.0
 # A passage is shown if it has this relevance, or this share of the question's terms. Where a
 # verifier finds none relevant, none is shown.
 _LEAST_RELEVANCE, _LEAST_SHARE = -9.0, 0.2
-_MOST_SKIPPED_FILES = 1000
 
 
 class Folder:
     """The documents under some paths. Several threads may share one.
 
-    It leaves out what matches a glob of `exclude`. With `ignore`, it also leaves out what
-    `.gitignore` does, dependencies, backups and credentials. A file that is named is always read.
+    Besides documents it reads what matches a glob of `include`, and it leaves out what matches one
+    of `exclude`. With `ignore`, it also leaves out what `.gitignore` does, dependencies, backups
+    and credentials. A file that is named is always read, and whole.
     """
 
     def __init__(
         self,
         reader: BaseReader,
         *paths: str | os.PathLike,
+        include: str | Sequence[str] = (),
         exclude: str | Sequence[str] = (),
         ignore: bool = True,
     ) -> None:
@@ -57,8 +61,7 @@ class Folder:
             names = [
                 n if os.path.exists(n) else str(existing_path(n)) for n in map(os.fsdecode, paths)
             ]
-            globs = [exclude] if isinstance(exclude, str) else list(exclude or ())
-            scope = Scope([os.path.abspath(name) for name in names], globs, ignore)
+            scope = Scope([*map(os.path.abspath, names)], _globs(exclude), ignore, _globs(include))
             self._has_folders = any(map(os.path.isdir, names))
             self._has_streams = any(
                 n == STANDARD_INPUT or not (os.path.isdir(n) or os.path.isfile(n)) for n in names
@@ -74,7 +77,11 @@ class Folder:
 
     def refresh(self, *, progress: bool = False) -> dict[str, int]:
         """Bring the index up to date, as each question does, and count the skipped files."""
-        return dict(self._with_index(lambda: self._refreshed(progress)).counts)
+        return self.left_out(progress=progress)["skipped"]
+
+    def left_out(self, *, progress: bool = False) -> dict[str, Any]:
+        """`skipped` and `skipped_files`, as an answer has them."""
+        return self._listed(self._with_index(lambda: self._refreshed(progress)))
 
     def answer(
         self,
@@ -92,14 +99,9 @@ class Folder:
             skipped, hits, prediction = self._read(example, _PASSAGES_READ, progress)
         passages = [hit.passage for hit in hits]
         candidates = _without_repeats(prediction.candidates, passages, distinct)[:top_k]
-        causes = list(skipped.causes.items())[:_MOST_SKIPPED_FILES]
-        return placed(replace(prediction, candidates=candidates), passages) | {
-            "passages": _shown_passages(prediction, hits)[:3],
-            "skipped": dict(skipped.counts),
-            "skipped_files": [
-                {"file": self.index.name(key), "cause": cause} for key, cause in causes
-            ],
-        }
+        shown_passages = {"passages": _shown_passages(prediction, hits)[:3]}
+        result = placed(replace(prediction, candidates=candidates), passages)
+        return result | shown_passages | self._listed(skipped)
 
     def search(
         self, question: str, *, top_k: int = 3, progress: bool = False
@@ -139,9 +141,18 @@ class Folder:
         )
         return skipped, hits, pipeline.answer([example])[0]
 
+    def _listed(self, skipped: Skipped) -> dict[str, Any]:
+        return {
+            "skipped": dict(Counter(kind for kind, _ in skipped.values())),
+            "skipped_files": [
+                {"file": self.index.name(key), "cause": cause}
+                for key, (_, cause) in sorted(skipped.items())
+            ],
+        }
+
     def _refreshed(self, progress: bool) -> Skipped:
-        skipped = Skipped() if self._has_streams else self.index.refresh(progress)
-        for key, cause in skipped.causes.items() if not self._has_folders else ():
+        skipped = {} if self._has_streams else self.index.refresh(progress)
+        for key, (_, cause) in skipped.items() if not self._has_folders else ():
             raise self._reader.error_type(f"{self.index.name(key)}: {cause}")
         return skipped
 
@@ -150,8 +161,10 @@ class Folder:
             try:
                 try:
                     return work()
-                except sqlite3.DatabaseError as error:
-                    if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+                except (InputError, OSError, CancelledError):
+                    raise
+                except Exception as error:  # Damaged bytes can come back as values of any kind.
+                    if _NOT_DAMAGE.match(getattr(error, "sqlite_errorname", "")):
                         raise
                     self.index.discard()
                     return work()
@@ -159,6 +172,10 @@ class Folder:
                 raise OSError(
                     f"{self.index.file.path}: the index cannot be used: {error}."
                 ) from None
+
+
+def _globs(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 def _is_slow_to_read(path: str) -> bool:

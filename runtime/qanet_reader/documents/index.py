@@ -6,17 +6,20 @@ import os
 import re
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from qanet_reader.documents import exclusions
+from qanet_reader.documents.credentials import masked, withholding_password_tables
 from qanet_reader.documents.document import Document, Mark
 from qanet_reader.documents.encodings import BinaryFileError
-from qanet_reader.documents.exclusions import holds_credentials
+from qanet_reader.documents.exclusions import Omission
 from qanet_reader.documents.index_files import IndexFile, index_files
 from qanet_reader.documents.passages import passages
-from qanet_reader.documents.reading import read_document
+from qanet_reader.documents.reading import read_document, suffix_of
 from qanet_reader.documents.terms import terms
 from qanet_reader.documents.walking import File, Scope, Skipped, walk
 from qanet_reader.errors import InputError
@@ -26,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 _SCHEMA = """
     BEGIN IMMEDIATE;
-    CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, stamp TEXT, fault TEXT, cause TEXT);
-    CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, file BLOB, content TEXT);
+    CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, stamp TEXT, omission BLOB);
+    CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, file BLOB, content BLOB);
     CREATE INDEX IF NOT EXISTS by_file ON passages (file);
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
         title, text, content = '', tokenize = 'ascii');
@@ -43,8 +46,7 @@ _PATIENCE = 600  # Seconds to wait for another process's commit.
 class _Read(NamedTuple):
     file: File
     passages: list[Document]
-    fault: str | None = None  # The kind that it is skipped as.
-    cause: str | None = None
+    omission: Omission | None = None
 
 
 class Index:
@@ -86,7 +88,7 @@ class Index:
             if not os.path.exists(root):
                 self.discard()
                 raise FileNotFoundError(f"{name}: this file or folder is gone.")
-        skipped = Skipped()
+        skipped: Skipped = {}
         stored = dict(self.database.execute("SELECT key, stamp FROM files"))
         changed = [f for f in walk(self._scope, skipped) if stored.pop(f.key, None) != f.stamp]
         self._store([], gone=list(stored))
@@ -100,12 +102,8 @@ class Index:
                 stop_if_cancelled()
         self._store(done)
         self._wipe_traces()
-        for key, fault, cause in self.database.execute(
-            "SELECT key, fault, cause FROM files WHERE fault > ''"
-        ):
-            skipped.counts[fault] += 1
-            skipped.causes |= {key: json.loads(cause)} if cause else {}
-        return skipped
+        rows = self.database.execute("SELECT key, omission FROM files WHERE omission NOT NULL")
+        return skipped | {key: Omission(*_unsealed(omission)) for key, omission in rows}
 
     def add(self, documents: Sequence[Document]) -> None:
         """In place of `refresh`, for streams, which can be read only once: one for each name."""
@@ -146,14 +144,15 @@ class Index:
             change = -sum(map(self._remove, [*gone, *(file.key for file, *_ in files)]))
             if change or gone:
                 database.execute("UPDATE total SET has_traces = 1")
-            for file, stretches, fault, cause in files:
+            for file, stretches, omission in files:
                 database.execute(
-                    "INSERT INTO files VALUES (?, ?, ?, ?)", (file.key, file.stamp, fault, cause)
+                    "INSERT INTO files VALUES (?, ?, ?)",
+                    (file.key, file.stamp, omission and _sealed(omission)),
                 )
                 for passage in stretches:
                     row = database.execute(
                         "INSERT INTO passages VALUES (NULL, ?, ?)",
-                        (file.key, json.dumps(passage[1:])),
+                        (file.key, _sealed(passage[1:])),
                     ).lastrowid
                     database.execute(
                         "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
@@ -196,23 +195,44 @@ def _counted(files: list[File]) -> Iterator[File]:
     yield from tqdm(files, "Indexing", unit="file", delay=1, mininterval=0.5, leave=False)
 
 
-def _read(file: File, keeps_secrets: bool) -> _Read:
+def _read(file: File, skip_secrets: bool) -> _Read:
     try:
-        document = read_document(Path(file.path), file.path)
+        if file.is_named or not skip_secrets:
+            document, omission = read_document(Path(file.path), file.path), None
+        else:
+            document, omission = _without_secrets(file.path)
     except InputError as error:
-        fault = "binary" if isinstance(error, BinaryFileError) else "unreadable"
-        return _Read(file, [], fault, json.dumps(str(error).removeprefix(file.path).lstrip(":, ")))
-    if (
-        keeps_secrets
-        and not file.is_named
-        and holds_credentials(Path(file.path).name, document.text)
-    ):
-        return _Read(file, [], "secret")
-    return _Read(file, list(passages(document)))
+        kind = "binary" if isinstance(error, BinaryFileError) else "unreadable"
+        return _Read(file, [], Omission(kind, str(error).removeprefix(file.path).lstrip(":, ")))
+    is_script = document.text.startswith("#!/") and not suffix_of(file.path)
+    if is_script and not (file.is_named or file.is_included):
+        return _Read(file, [], exclusions.NOT_A_DOCUMENT)
+    return _Read(file, list(passages(document)), omission)
 
 
-def _loaded(name: str, content: str) -> Document:
-    text, unit, marks, headings = json.loads(content)
+def _without_secrets(path: str) -> tuple[Document, Omission | None]:
+    with withholding_password_tables() as tables:
+        document = read_document(Path(path), path)
+    if tables and not document.text.strip():
+        return document, exclusions.PASSWORD_TABLE
+    shown = masked(document)
+    return shown, exclusions.MASKED if tables or shown != document else None
+
+
+def _sealed(value: object) -> bytes:
+    """With a checksum, since SQLite has none."""
+    content = json.dumps(value).encode()
+    return zlib.crc32(content).to_bytes(4) + content
+
+
+def _unsealed(stored: bytes) -> Any:
+    if zlib.crc32(stored[4:]).to_bytes(4) != stored[:4]:
+        raise ValueError("A row of the index does not match its checksum.")
+    return json.loads(stored[4:])
+
+
+def _loaded(name: str, content: bytes) -> Document:
+    text, unit, marks, headings = _unsealed(content)
     return Document(name, text, unit, [Mark(*mark) for mark in marks], headings)
 
 

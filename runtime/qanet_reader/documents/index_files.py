@@ -8,10 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import Stemmer
+
 from qanet_reader.documents.walking import Scope
 from qanet_reader.files.writing import atomic_write, cache_directory
 
-VERSION = 5  # Changes with the tables, the terms, and the way that files become passages.
+# The number changes with the tables, the terms, and the way that files become passages.
+VERSION = f"6, PyStemmer {Stemmer.version()}"
 
 
 class IndexFile(NamedTuple):
@@ -31,7 +34,7 @@ class IndexFile(NamedTuple):
 
     def roots(self) -> list[str]:
         """Empty for an index of another version."""
-        with suppress(OSError, ValueError, KeyError):
+        with suppress(OSError, ValueError, KeyError, TypeError):
             note = json.loads(self.path.with_suffix(".json").read_text())
             return note["roots"] if note["version"] == VERSION else []
         return []

@@ -1,5 +1,6 @@
 """Turns a file into a document. A format's library is imported only when it is needed."""
 
+import os
 import re
 from importlib import import_module
 
@@ -21,14 +22,29 @@ _FORMATS = {
     "pdf": ("pdf", MAX_BYTES),
     "epub": ("epub", MAX_BYTES),
     "office": ("docx docm pptx xlsx xlsm odt odp ods rtf", MAX_BYTES),
-    "plain": ("", 4 * MAX_CHARACTERS),
+    "plain": ("txt text log", 4 * MAX_CHARACTERS),
 }
 _MODULES = {suffix: name for name, (suffixes, _) in _FORMATS.items() for suffix in suffixes.split()}
-_SUFFIX = re.compile(r"\.(\w+)(?:\.(?:gz|bz2|xz))?$")
+# A rotated log has a number or a date after its suffix.
+_SUFFIX = re.compile(r"\.(\d*[^\W\d]\w*)(?:[.-]\d+)*$")
+_PACKED = re.compile(r"\.(?:gz|bz2|xz)$")
+_BUILD_SCRIPT = re.compile(r"(?!(?:pro)?file$)[a-z]+file")  # Dockerfile, Makefile and their like.
+
+
+def suffix_of(location: PathOrStr) -> str:
+    name = _PACKED.sub("", os.path.basename(location).lower())
+    return match[1] if (match := _SUFFIX.search(name)) else ""
+
+
+def is_document(name: str) -> bool:
+    """Whether a file of this name is written for people to read, as code and settings are not."""
+    if suffix := suffix_of(name):
+        return suffix in _MODULES or name.startswith("README.")
+    return not _BUILD_SCRIPT.fullmatch(name.lower())
 
 
 def read_document(location: PathOrStr, name: str) -> Document:
-    suffix = match[1] if (match := _SUFFIX.search(str(location).lower())) else ""
+    suffix = suffix_of(location)
     with opened(location, name) as stream:
         head = stream.peek(4096)[:4096]
         module = "pdf" if head.startswith(b"%PDF-") else _MODULES.get(suffix, "plain")
@@ -43,7 +59,10 @@ def read_document(location: PathOrStr, name: str) -> Document:
     except InputError:
         raise
     except Exception as error:  # A parser that meets a damaged file may raise anything.
-        kind, cause = (suffix if suffix in _MODULES else module).upper(), str(error) or repr(error)
+        kind, cause = (
+            (suffix if _MODULES.get(suffix) == module else module).upper(),
+            str(error) or repr(error),
+        )
         raise InputError(f"{name}: this {kind} file cannot be read: {cause}") from None
     check_length(len(document.text), name)
     return document

@@ -3,18 +3,19 @@
 import os
 import re
 import stat
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import rignore
 
-from qanet_reader.documents.exclusions import exclusion_by_name
+from qanet_reader.documents import exclusions
+from qanet_reader.documents.exclusions import Omission, omission_by_format, omission_by_name
 
 _NOT_UTF_8 = re.compile("[\udc80-\udcff]")
+
+Skipped = dict[bytes, Omission]  # By a file's key.
 
 
 class File(NamedTuple):
@@ -22,6 +23,7 @@ class File(NamedTuple):
     path: str
     stamp: str  # Changes with the content, even if the time of change is set back.
     is_named: bool
+    is_included: bool = False  # By a glob.
 
 
 class Scope(NamedTuple):
@@ -30,80 +32,102 @@ class Scope(NamedTuple):
     roots: Sequence[str]  # Absolute.
     exclude: Sequence[str] = ()
     ignore: bool = True
-
-
-@dataclass
-class Skipped:
-    counts: Counter[str] = field(default_factory=Counter)
-    causes: dict[bytes, str] = field(default_factory=dict)  # For what could not be read, by key.
+    include: Sequence[str] = ()
 
 
 def walk(scope: Scope, skipped: Skipped) -> Iterator[File]:
     """Each file once. A link is followed only if it stays under one of the paths."""
     seen: set[tuple[int, int]] = set()
     real = tuple(os.path.join(os.path.realpath(root), "") for root in scope.roots)
+    named = set(scope.roots)
     # Named files come first, so that they count as named even if a named folder holds them.
     for number, root in sorted(enumerate(scope.roots), key=lambda pair: os.path.isdir(pair[1])):
-        waiting, tracked = [root], _not_ignored_by_git(root) if scope.ignore else None
+        waiting = [root]
+        tracked = _not_ignored_by_git(root) if scope.ignore and os.path.isdir(root) else None
         while waiting:
             path = waiting.pop()
             below = path[len(root) :].lstrip(os.sep)
             key = os.fsencode(f"{number}/{below}")
+            if below and path in named:
+                continue
             try:
                 status = os.stat(path) if path is root else os.lstat(path)
-                is_folder = stat.S_ISDIR(status.st_mode)
-                if below and (kind := _exclusion(path, below, is_folder, scope, tracked)):
-                    skipped.counts[kind] += 1
+                if below and (omission := _omission(path, below, status.st_mode, scope, tracked)):
+                    skipped[key] = omission
                 elif stat.S_ISLNK(status.st_mode):  # What it leads to is found under its own name.
                     if not os.path.join(os.path.realpath(path, strict=True), "").startswith(real):
-                        skipped.counts["linked from outside"] += 1
+                        skipped[key] = exclusions.LINKED
                 elif not status.st_ino or (status.st_dev, status.st_ino) not in seen:
                     seen.add((status.st_dev, status.st_ino))
-                    if is_folder:
+                    if stat.S_ISDIR(status.st_mode):
                         names = sorted(os.listdir(path), reverse=True)
                         waiting += [os.path.join(path, name) for name in names]
                     elif stat.S_ISREG(status.st_mode):
                         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                        yield File(key, path, stamp, is_named=not below)
+                        yield File(key, path, stamp, not below, _matches(below, scope.include))
                     else:
-                        skipped.counts["binary"] += 1
+                        skipped[key] = exclusions.SPECIAL
             except OSError as error:
-                skipped.counts["unreadable"] += 1
-                skipped.causes[key] = f"it cannot be read: {error.strerror}."
+                skipped[key] = Omission("unreadable", f"it cannot be read: {error.strerror}.")
 
 
-def _exclusion(
-    path: str, below: str, is_folder: bool, scope: Scope, tracked: set[str] | None
-) -> str | None:
+def _omission(
+    path: str, below: str, mode: int, scope: Scope, tracked: set[str] | None
+) -> Omission | None:
     name = os.path.basename(below)
     if name.startswith((".", "~$")):
-        return "hidden"
-    if any(_matches(below.replace(os.sep, "/"), pattern) for pattern in scope.exclude):
-        return "excluded"
-    if tracked is None:
+        return exclusions.HIDDEN
+    if _matches(below, scope.exclude):
+        return exclusions.EXCLUDED
+    if scope.ignore and (omission := omission_by_name(name, stat.S_ISDIR(mode))):
+        return omission
+    if stat.S_ISREG(mode) and not _matches(below, scope.include) and omission_by_format(name):
+        return exclusions.NOT_A_DOCUMENT
+    if tracked is None or below in tracked or _NOT_UTF_8.search(path):  # rignore cannot name those.
         return None
-    is_tracked = below in tracked or _NOT_UTF_8.search(path)  # rignore cannot name those.
-    return exclusion_by_name(name, is_folder) or (None if is_tracked else "ignored")
+    return exclusions.IGNORED
 
 
-def _matches(path: str, pattern: str) -> bool:
-    """The pattern may begin at any folder of the path."""
-    pattern = pattern.removeprefix("./").removeprefix("**/").strip("/")
-    return fnmatchcase(path, pattern) or fnmatchcase(path, f"*/{pattern}")
+def _matches(below: str, globs: Sequence[str]) -> bool:
+    """A glob may begin at any folder of the path, and one for a folder holds for all in it."""
+    path = f"/{below.replace(os.sep, '/')}/"
+    patterns = (glob.removeprefix("./").removeprefix("**/").strip("/") for glob in globs)
+    return any(fnmatchcase(path, f"*/{pattern}/*") for pattern in patterns)
 
 
 def _not_ignored_by_git(root: str) -> set[str]:
+    """Rules above the folder count inside its repository, unless they would hide all of it."""
+    folder = Path(root).resolve()
+    top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+    if top != folder:
+        way = {folder, *folder.parents}
+        paths = _walked(
+            top,
+            folder,
+            ignore_hidden=False,
+            should_exclude_entry=lambda path: path not in way and path.parent in way - {folder},
+        )
+        if any(not path.startswith(".") and (folder / path).is_file() for path in paths):
+            return paths
+    return _walked(folder, folder)
+
+
+def _walked(top: Path, folder: Path, **options: Any) -> set[str]:
+    """What is below `folder`, by the rules from `top` down."""
     walker = rignore.walk(
-        Path(root),
+        top,
         read_ignore_files=False,
+        read_parents_ignores=False,
         read_global_git_ignore=False,
         require_git=False,
-        additional_ignores=["node_modules/"],
+        additional_ignores=[".git/", "node_modules/"],
+        **options,
     )
-    paths, start = set(), len(str(Path(root)))
+    paths, start = set(), os.path.join(folder, "")
     while True:
         try:
-            paths.add(str(next(walker))[start:].lstrip(os.sep))
+            if (path := str(next(walker))).startswith(start):
+                paths.add(path[len(start) :])
         except StopIteration:
             return paths
         except (OSError, ValueError):  # Our own walk deals with these.

@@ -56,7 +56,7 @@ _RESULT |= {
     "candidates": _field("array", "Best first.", items={"type": "object", "properties": _SPAN}),
     "question_truncated": _field("boolean", "Only the question's end was read."),
     "skipped": _field("object", "How many files of each kind a search has left out."),
-    "skipped_files": _field("array", "The file and the cause, for each that could not be read."),
+    "skipped_files": _field("array", "The file and the cause, for each that is not read whole."),
     "passages": _PASSAGES,
 }
 _ERROR = _ID | {"error": _field("string", "The cause.")}
