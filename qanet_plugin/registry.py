@@ -31,6 +31,7 @@ import qanet_plugin.modules.verifier.pooled
 import qanet_plugin.predictors.span_reader
 import qanet_plugin.training.checkpointer
 import qanet_plugin.training.evaluator
+import qanet_plugin.training.hold_out
 import qanet_plugin.training.moving_average
 import qanet_plugin.training.optimizers
 import qanet_plugin.training.schedule

@@ -106,6 +106,9 @@
   // For a reader that is to decline for the right reasons.
   no_answer_data: { unrelated_rate: 0.1, twin_rate: 0.2, one_sided_offset: 2.5 },
 
+  // For a user's own data. Without a validation_data_path, a tenth of it is held out.
+  own_data: { type: 'hold_out', validation_data_path: null, dataset_reader+: { keep_declining: true } },
+
   // What we add to the paper's recipe.
   improvements: {
     local config = self,

@@ -1,7 +1,7 @@
 // Carries on from the archive $READER_ARCHIVE, by default the shipped model, on your own data.
 local common = import 'common.libsonnet';
 
-common.experiment + common.improvements + {
+common.experiment + common.improvements + common.own_data + {
   local config = self,
   vocabulary: { type: 'extend_archive', pretrained_file: config.model.pretrained_file },
   model: { type: 'finetuned', pretrained_file: '${READER_ARCHIVE:-qanet-verified}', word_vectors: '$WORD_VECTORS' },

@@ -1,7 +1,7 @@
 // Fine-tunes a Hugging Face extractive reader.
 local common = import 'common.libsonnet';
 
-common.experiment {
+common.experiment + common.own_data + {
   reader:: { type: 'squad_v2', text_version: 2 },
   vocabulary: { type: 'empty' },
   model: { type: 'pretrained_reader', model_name: 'deepset/tinyroberta-squad2' },

@@ -1,6 +1,7 @@
 // The first stage of qanet-distilled. recipes/qanet_distilled.sh makes its data, and runs it.
 (import 'distil.jsonnet') + {
   train_data_path: '$WORK_DIR/mixture.jsonl',
+  validation_data_path: '$SQUAD_DIR/dev-v2.0.json',
   // The epochs together read the mixture once.
   data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$WORK_DIR/scores.db' } },
   dataset_reader+: { negative_windows: 1 },

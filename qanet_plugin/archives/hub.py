@@ -12,8 +12,7 @@ from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import PathOrStr, expand
 
 _NAME = re.compile(r"(?P<owner>[A-Za-z0-9][\w-]*)/[A-Za-z0-9][\w.-]*")
-# How a mistyped path begins or ends. No download is tried for one.
-_FOLDERS = ("archives", "build", "data", "model", "models", "out", "output", "run", "runs", "tmp")
+# How a mistyped path ends. No download is tried for one.
 _FILE = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,4}$|\.(tar|safetensors)|/model$", re.IGNORECASE)
 
 
@@ -27,7 +26,7 @@ def reader_named(location: PathOrStr) -> str | None:
             return None
         return str(path.resolve()) if is_theirs else None
     name = _NAME.fullmatch(location) if isinstance(location, str) else None
-    if not name or _FILE.search(name[0]) or name["owner"] in _FOLDERS:
+    if not name or _FILE.search(name[0]):
         return None
     return None if os.path.lexists(name["owner"]) else name[0]
 
@@ -37,9 +36,12 @@ def config_for(name: str) -> dict[str, Any]:
     try:
         kinds = AutoConfig.from_pretrained(name).architectures or ["not stated"]
     except (OSError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        if os.path.isdir(name):
+            raise InputError(f"{name}: this model cannot be loaded: {cause}") from None
         raise InputError(
-            f"{name}: no such file, and no model that Hugging Face can load "
-            f"({str(error).splitlines()[0]})."
+            f"{name}: this was tried as a path, and there is no such file; and as a name on "
+            f"Hugging Face, which has no such model that it can load ({cause})."
         ) from None
     if not any("QuestionAnswering" in kind for kind in kinds):
         raise InputError(f"{name}: this is not an extractive reader. Its kind is {kinds[0]}.")

@@ -10,7 +10,8 @@ from allennlp.models import archival
 from allennlp.models.archival import Archive
 
 from qanet_bootstrap.archives import ArchiveError
-from qanet_plugin.archives.contents import WEIGHTS, Contents, broken, empty_archive
+from qanet_plugin.archives.contents import WEIGHTS, Contents, broken, empty_archive, stored_config
+from qanet_plugin.archives.known_keys import check_keys, overridden
 from qanet_plugin.archives.locating import STAND_IN, locate
 from qanet_plugin.archives.runs import gather
 from qanet_plugin.devices import check_device
@@ -26,8 +27,16 @@ def load_model(
     location: PathOrStr, cuda_device: int = -1, overrides: Optional[dict[str, Any]] = None
 ) -> Archive:
     check_device(cuda_device)
+    check_overrides(location, overrides)
     with blaming(location):
         return archival.load_archive(locate(location), cuda_device, overrides or "")
+
+
+def check_overrides(location: PathOrStr, overrides: str | dict[str, Any] | None) -> None:
+    """Only the parts that they change, since an archive may name components of a run long gone."""
+    if overrides and (stored := stored_config(locate(location))):
+        changed = overridden(stored, overrides)
+        check_keys({key: part for key, part in changed.items() if part != stored.get(key)})
 
 
 @contextmanager

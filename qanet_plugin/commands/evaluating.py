@@ -8,7 +8,7 @@ from typing import Any
 
 from allennlp.commands.evaluate import evaluate_from_args
 
-from qanet_plugin.archives.loading import blaming
+from qanet_plugin.archives.loading import blaming, check_overrides
 from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import refuse_to_overwrite
@@ -22,6 +22,7 @@ _OUTPUTS = {
 
 
 def run(args: argparse.Namespace) -> None:
+    check_overrides(args.archive_file, args.overrides)
     try:
         data = [str(name) for name in json.loads(f"[{args.input_file}]")]
     except json.JSONDecodeError:

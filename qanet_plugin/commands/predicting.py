@@ -9,7 +9,7 @@ from allennlp.commands import predict
 from allennlp.common import logging as common_logging
 from more_itertools import chunked
 
-from qanet_plugin.archives.loading import blaming
+from qanet_plugin.archives.loading import blaming, check_overrides
 from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.data.formats.text import located, name_of
 from qanet_plugin.errors import InputError
@@ -19,6 +19,7 @@ from qanet_reader.files.requests import read_requests
 
 
 def run(args: argparse.Namespace) -> None:
+    check_overrides(args.archive_file, args.overrides)
     common_logging.FILE_FRIENDLY_LOGGING = args.file_friendly_logging
     if args.silent and not args.output_file:
         raise InputError("--silent without --output-file would give no output.")

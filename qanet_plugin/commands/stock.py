@@ -69,6 +69,8 @@ class _Train(_Extended, train.Train):
             config = Params.from_file(args.param_path, args.overrides).params
         except FileNotFoundError:
             return True
+        except ValueError:  # An override leads nowhere.
+            config = Params.from_file(args.param_path).params
         trainer = config.get("trainer")
         has_our_trainer = isinstance(trainer, dict) and trainer.get("type") == "recoverable"
         return has_our_trainer or is_ours(config)

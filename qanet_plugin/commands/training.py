@@ -15,24 +15,19 @@ from typing import Any
 import torch
 from allennlp.commands.train import train_model
 from allennlp.common import Params
+from allennlp.modules.token_embedders.embedding import parse_embeddings_file_uri
 from allennlp.training.util import make_vocab_from_params
 from overrides import overrides
 
 from qanet_plugin.archives.contents import CONFIG_NAME, stored_config
+from qanet_plugin.archives.known_keys import check_keys, overridden
 from qanet_plugin.data.scores import is_score_file
 from qanet_plugin.devices import check_device
 from qanet_plugin.errors import InputError
-from qanet_plugin.storage.locations import existing
+from qanet_plugin.storage.locations import existing, expand
 from qanet_reader.files.writing import PARTIAL_FILES, atomic_write
 
-_INPUT_KEYS = (
-    "_data_path",
-    "pretrained_file",
-    "word_vectors",
-    "archive_file",
-    "model_name",
-    "directory",
-)
+_NAMES = ("type", "datasets_for_vocab_creation", "include_in_archive")  # Keys that hold no path.
 
 
 class _Config(Params):
@@ -43,7 +38,8 @@ class _Config(Params):
 
 
 def run(args: argparse.Namespace) -> None:
-    config = _Config(Params.from_file(args.param_path, args.overrides).params)
+    config = _Config(overridden(Params.from_file(args.param_path).params, args.overrides))
+    check_keys(config.params)
     folder, recover, force = Path(args.serialization_dir), args.recover, args.force
     _shuffle_by_default(config.params)
     for device in _devices(config.params):
@@ -99,17 +95,22 @@ def _devices(config: dict[str, Any]) -> list[int]:
     return [device] if isinstance(device, int) else [0] * bool(torch.cuda.device_count())
 
 
-def _inputs(node: dict[str, Any]) -> Iterator[str]:
-    for key, value in node.items():
-        if isinstance(value, dict):
-            yield from _inputs(value)
-        elif isinstance(value, str) and key.endswith(_INPUT_KEYS):
-            yield value
+def _inputs(node: Any) -> Iterator[str]:
+    """Any text of a config may be a path, whoever's component reads it."""
+    if isinstance(node, dict):
+        node = [child for key, child in node.items() if key not in _NAMES]
+    if isinstance(node, list):
+        for child in node:
+            yield from _inputs(child)
+    elif isinstance(node, str):
+        with suppress(InputError):  # An unset variable is reported where it is used.
+            yield expand(parse_embeddings_file_uri(node).main_file_uri)
 
 
 def _refuse_to_delete(folder: Path, inputs: list[str]) -> None:
     for path in existing(inputs):
-        if path.resolve().is_relative_to(folder.resolve()):
+        places = (path.resolve(), path.parent.resolve() / path.name)  # A link is an input too.
+        if any(p.is_relative_to(folder.resolve()) for p in places) and not is_score_file(path):
             raise InputError(
                 f"{folder}: --force would delete the input {path}. Name another folder."
             )

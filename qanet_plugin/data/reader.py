@@ -3,9 +3,9 @@
 import logging
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from allennlp.common import Params
 from allennlp.data import DatasetReader, Instance, Token, TokenIndexer, Tokenizer
@@ -40,6 +40,15 @@ from qanet_reader.text.windows import NO_ANSWER
 logger = logging.getLogger(__name__)
 
 
+class _Declining(NamedTuple):
+    twin_rate: float
+    unrelated_rate: float
+    one_sided_offset: float
+
+
+_FOR_ONE_KIND = _Declining(0.3, 0.1, 2.5)
+
+
 @DatasetReader.register("squad_v2")
 class SquadV2Reader(DatasetReader):
     """Reads SQuAD 2.0 and 1.1 data. docs/components.md describes the settings.
@@ -64,6 +73,7 @@ class SquadV2Reader(DatasetReader):
         twin_rate: float = 0.0,
         unrelated_rate: float = 0.0,
         one_sided_offset: float = 0.0,
+        keep_declining: bool = False,
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
@@ -83,6 +93,8 @@ class SquadV2Reader(DatasetReader):
             raise InputError("squad_v2: max_question_length must be at least 1.")
         self.token_indexers = token_indexers or {"tokens": CasedWordIndexer()}
         self.training = training
+        # For some paths, a function that takes the part of the questions that this reader reads.
+        self.parts: dict[PathOrStr, Callable[[list[Example]], list[Example]]] = {}
         self._windower = IndexingWindower(
             split=split,
             is_word=is_word,
@@ -99,9 +111,8 @@ class SquadV2Reader(DatasetReader):
         self._negative_windows = negative_windows
         self._max_passage_length = max_passage_length
         self._on_bad_answer = on_bad_answer
-        self._twin_rate = twin_rate
-        self._unrelated_rate = unrelated_rate
-        self._one_sided_offset = one_sided_offset
+        self._declining = _Declining(twin_rate, unrelated_rate, one_sided_offset)
+        self._keep_declining = keep_declining
         self._seed = seed
 
     @classmethod
@@ -134,15 +145,12 @@ class SquadV2Reader(DatasetReader):
     def read_all(self, file_path: PathOrStr) -> QuestionBatch:
         """A whole file, and a log line about what was repaired and skipped."""
         name, counts = expand(file_path), Counter[str]()
-        examples = read_examples(file_path)[: self.max_instances]
+        examples = self.parts.get(file_path, list)(read_examples(file_path))[: self.max_instances]
         total = len(examples)
         if self.training:
             skip_bad = self._on_bad_answer == "skip"
             examples = list(with_sound_labels(examples, name, skip_bad=skip_bad, counts=counts))
-            result = self._for_training(examples + self._made_up(examples), counts)
-            if self._one_sided_offset:
-                windows = with_offsets(result.windows, examples, self._one_sided_offset)
-                result = replace(result, windows=windows)
+            result = self._with_unanswerable(name, examples, counts)
         else:
             counts.update(offset_faults(examples))
             result = self.batch(examples)
@@ -169,13 +177,26 @@ class SquadV2Reader(DatasetReader):
                     raise InputError(message)
                 logger.warning(message)  # A few questions may well name no entity.
 
-    def _made_up(self, examples: list[Example]) -> list[Example]:
-        made = list(unrelated_pairs(examples, rate=self._unrelated_rate, seed=self._seed))
-        if self._twin_rate:
-            made += [t.example for t in make_twins(examples, rate=self._twin_rate, seed=self._seed)]
+    def _with_unanswerable(
+        self, name: object, examples: list[Example], counts: Counter[str]
+    ) -> QuestionBatch:
+        twin_rate, unrelated_rate, offset = self._declining
+        if is_one_kind := self._keep_declining and all(example.answers for example in examples):
+            twin_rate, unrelated_rate, offset = map(max, self._declining, _FOR_ONE_KIND)
+            logger.warning(
+                "%s: every question has an answer, so some without one are made, and the model "
+                "goes on declining. Set dataset_reader.keep_declining to false to make none.",
+                name,
+            )
+        made = list(unrelated_pairs(examples, rate=unrelated_rate, seed=self._seed))
+        if twin_rate:
+            made += [twin.example for twin in make_twins(examples, rate=twin_rate, seed=self._seed)]
         if made:
             logger.info("Adding %d machine-made unanswerable questions", len(made))
-        return made
+        batch = self._for_training(examples + made, counts)
+        if offset and (is_one_kind or not all(example.answers for example in examples)):
+            return replace(batch, windows=with_offsets(batch.windows, examples, offset))
+        return batch
 
     def _for_training(self, examples: list[Example], counts: Counter[str]) -> QuestionBatch:
         windower, chooser = self.windower, random.Random(self._seed)

@@ -6,6 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from qanet_reader.decoding.predictions import Prediction
+from qanet_reader.pipeline import Decision
+from qanet_reader.text.examples import Example
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 
@@ -36,13 +40,14 @@ class Outcome(NamedTuple):
     f1: float
     f1_if_answered: float
     f1_if_declined: float
+    f1_if_forced: float  # Under a threshold of 1, where no span scores too low.
     no_answer_probability: float | None
     is_error: bool = False
 
 
 def failure(gold_answers: Sequence[str]) -> Outcome:
     """For a question that got no prediction. It is wrong by every metric, at any threshold."""
-    return Outcome(bool(gold_answers), not gold_answers, 0.0, 0.0, 0.0, 0.0, 1.0, is_error=True)
+    return Outcome(bool(gold_answers), not gold_answers, 0, 0, 0, 0, 0, 1.0, is_error=True)
 
 
 def outcome(
@@ -50,13 +55,30 @@ def outcome(
     gold_answers: Sequence[str],
     best_span: str | None = None,
     no_answer_probability: float | None = None,
+    is_too_unlikely: bool = False,
 ) -> Outcome:
-    """`best_span` is what would be answered under a threshold of 1: by default, the prediction."""
+    """`best_span` is what would be answered under a threshold of 1: by default, the prediction.
+
+    If it `is_too_unlikely`, any lower threshold declines it.
+    """
+    declined = exact_and_f1("", gold_answers)[1]
+    forced = exact_and_f1(prediction if best_span is None else best_span, gold_answers)[1]
     return Outcome(
         bool(gold_answers),
         bool(prediction),
         *exact_and_f1(prediction, gold_answers),
-        exact_and_f1(prediction if best_span is None else best_span, gold_answers)[1],
-        exact_and_f1("", gold_answers)[1],
+        declined if is_too_unlikely else forced,
+        declined,
+        forced,
         no_answer_probability,
+    )
+
+
+def outcome_of(prediction: Prediction, example: Example, decision: Decision) -> Outcome:
+    return outcome(
+        prediction.answer,
+        example.gold_texts,
+        prediction.best_candidate,
+        prediction.no_answer_probability,
+        decision.is_too_unlikely(prediction),
     )

@@ -61,7 +61,10 @@ class SquadV2Metric(Metric):
         best_span: Optional[str] = None,
         no_answer_probability: Optional[float] = None,
     ) -> None:
-        self._outcomes.append(outcome(prediction, gold_answers, best_span, no_answer_probability))
+        self.add(outcome(prediction, gold_answers, best_span, no_answer_probability))
+
+    def add(self, scored: Outcome) -> None:
+        self._outcomes.append(scored)
 
     @overrides
     def get_metric(self, reset: bool = False) -> dict[str, float]:

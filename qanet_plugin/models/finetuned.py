@@ -11,6 +11,7 @@ from allennlp.models import Model
 from overrides import overrides
 
 from qanet_plugin.archives.contents import Contents
+from qanet_plugin.archives.known_keys import settings_of
 from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.from_files import WordVectorsFromFile
@@ -32,6 +33,11 @@ class Finetuned(Model):
 
     default_predictor = SpanReader.default_predictor
 
+    @staticmethod
+    def settings_besides_arguments() -> dict[str, Any]:
+        own = dict.fromkeys((*_OWN_KEYS, "pretrained_file"), Any)
+        return (settings_of(SpanReader) or {}) | (settings_of(ReadVerify) or {}) | own
+
     @classmethod
     @overrides(check_signature=False)
     def from_params(
@@ -52,7 +58,10 @@ class Finetuned(Model):
         model.load_state_dict(trained.state_dict())
         model.tuned_threshold.fill_(trained.threshold)
         model.tuned_calibration.copy_(torch.tensor(trained.calibration))
-        model.refits_calibration = True
+        model.refits_calibration, model.first_decision = (
+            True,
+            (trained.threshold, model.calibration),
+        )
         if isinstance(model, ReadVerify):  # Its reader is frozen, and keeps its words.
             if changes.get("reload_vectors"):
                 raise InputError("finetuned: reload_vectors is for a span_reader.")

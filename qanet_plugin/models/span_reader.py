@@ -97,6 +97,10 @@ class SpanReader(WindowModel):
                 if isinstance(encoder, AcceleratedStack):
                     encoder.compile_sublayers()
 
+    @staticmethod
+    def settings_besides_arguments() -> dict[str, Any]:
+        return dict.fromkeys(_SWITCHES, bool)
+
     @classmethod
     @overrides(check_signature=False)
     def from_params(cls, params: Params, *args: Any, **extras: Any) -> "SpanReader":

@@ -15,6 +15,7 @@ from overrides import overrides
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.instance_batches import batch_of_fields
 from qanet_plugin.errors import InputError, plugin_errors
+from qanet_plugin.metrics.answer_scores import outcome_of
 from qanet_plugin.metrics.squad_v2 import SquadV2Metric
 from qanet_plugin.modules.distillation import scores_loss
 from qanet_plugin.modules.reading import Reading
@@ -69,6 +70,7 @@ class WindowModel(Model):
         self.register_buffer("tuned_threshold", torch.tensor(0.5, dtype=torch.float64))
         self.register_buffer("tuned_calibration", torch.tensor(UNCALIBRATED, dtype=torch.float64))
         self._threshold, self._calibration = threshold, calibration
+        self.first_decision = (0.5, self.calibration)  # The threshold that training starts from.
         self._windows_per_pass = windows_per_pass
         self.metric = SquadV2Metric()
         self.register_load_state_dict_pre_hook(_migrate)
@@ -167,13 +169,8 @@ class WindowModel(Model):
         }
         if has_labels:
             output["loss"] = self.evaluation_loss(batch, predictions, reader.loss)
-            for example, p in zip(batch.examples, predictions, strict=True):
-                self.metric(
-                    p.answer,
-                    example.gold_texts,
-                    self._decision.best_allowed(p),
-                    p.no_answer_probability,
-                )
+            for example, prediction in zip(batch.examples, predictions, strict=True):
+                self.metric.add(outcome_of(prediction, example, self._decision))
         return output
 
     def training_loss(self, batch: QuestionBatch) -> torch.Tensor:

@@ -19,8 +19,16 @@ class System(NamedTuple):
     def read(cls, path: str, examples: Sequence[Example], beside: str | None = None) -> "System":
         """Its name is the end of its path: enough of it to tell it from the file `beside` it."""
         predictions = read_predictions(path, examples)
+        # What was declined though a less likely question was answered is so at any threshold.
+        answered = max((p.no_answer_probability or 0 for p in predictions if p.answer), default=-1)
         outcomes = [
-            outcome(p.answer, example.gold_texts, p.best_span, p.no_answer_probability)
+            outcome(
+                p.answer,
+                example.gold_texts,
+                p.best_span,
+                p.no_answer_probability,
+                is_too_unlikely=not p.answer and (p.no_answer_probability or 0) <= answered,
+            )
             if p.error is None
             else failure(example.gold_texts)
             for example, p in zip(examples, predictions, strict=True)

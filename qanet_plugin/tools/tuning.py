@@ -12,15 +12,18 @@ from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.errors import InputError
-from qanet_plugin.metrics.answer_scores import Outcome, outcome
+from qanet_plugin.metrics.answer_scores import Outcome, outcome_of
 from qanet_plugin.metrics.squad_v2 import summarize
-from qanet_plugin.metrics.thresholds import best_threshold, threshold_for_precision
+from qanet_plugin.metrics.thresholds import fit_threshold, threshold_for_precision
 from qanet_plugin.metrics.uncertainty import calibration, fit_calibration, fit_logistic
 from qanet_plugin.models.read_verify import ReadVerify
 from qanet_plugin.models.window_model import UNCALIBRATED
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_reader.decoding.answers import declines
+from qanet_reader.decoding.predictions import Prediction
 from qanet_reader.decoding.verification import DECISION_FEATURES
+from qanet_reader.pipeline import Decision
 from qanet_reader.text.examples import Example
 
 
@@ -76,17 +79,20 @@ def build_ensemble(
         return _fit_and_write(contents, examples, output, cuda_device)
 
 
-def _always_answering(
-    predictor: SpanReaderPredictor, examples: list[Example]
-) -> tuple[list[str], list[Outcome]]:
-    predictions = predictor.pipeline.answer(
-        [replace(example, always_answer=True) for example in examples], progress=True
-    )
-    spans = list(map(predictor.model.decision.best_allowed, predictions))
-    triples = zip(examples, spans, predictions, strict=True)
-    return spans, [
-        outcome(span, e.gold_texts, span, p.no_answer_probability) for e, span, p in triples
-    ]
+def _best_spans(predictor: SpanReaderPredictor, examples: list[Example]) -> list[Prediction]:
+    forced = [replace(example, always_answer=True) for example in examples]
+    return predictor.pipeline.answer(forced, progress=True)
+
+
+def _outcomes(
+    best_spans: list[Prediction], examples: list[Example], decision: Decision
+) -> list[Outcome]:
+    """As the decision would make them."""
+    outcomes = []
+    for p, example in zip(best_spans, examples, strict=True):
+        answer = "" if declines(p, decision.threshold, decision.min_score) else p.answer
+        outcomes.append(outcome_of(replace(p, answer=answer), example, decision))
+    return outcomes
 
 
 def _fit_decision(predictor: SpanReaderPredictor, examples: list[Example]) -> dict[str, float]:
@@ -115,7 +121,7 @@ def _fit_and_write(
     if keep_decision and not (calibrate and isinstance(predictor.model, ReadVerify)):
         raise InputError("--keep-decision needs --calibrate, and a model of type read_verify.")
     config = contents.config()
-    settings = config["model"]
+    settings, earlier = config["model"], predictor.model.decision
     if calibrate:
         predictor.model.calibration = UNCALIBRATED
         if isinstance(predictor.model, ReadVerify) and not keep_decision:
@@ -124,13 +130,16 @@ def _fit_and_write(
                 predictor.model.settings, decision=settings["decision"]
             )
         else:
-            predictor.model.calibration = fit_calibration(_always_answering(predictor, examples)[1])
+            uncalibrated = _outcomes(_best_spans(predictor, examples), examples, earlier)
+            predictor.model.calibration = fit_calibration(uncalibrated)
         settings["calibration"] = predictor.model.calibration
-    spans, outcomes = _always_answering(predictor, examples)
+    spans = _best_spans(predictor, examples)
+    outcomes, fitted = _outcomes(spans, examples, earlier), {}
     if precision is not None:
-        threshold = threshold_for_precision(outcomes, precision)
+        threshold = threshold_for_precision(outcomes, precision, earlier.threshold)
     elif threshold is None:
-        threshold = best_threshold(outcomes)[1]
+        f1, threshold = fit_threshold(outcomes, earlier.threshold)
+        fitted = {"best_f1": f1, "best_threshold": threshold}
 
     # The stored weights are changed, and not the model's, so that packed vectors stay packed.
     weights = contents.weights()
@@ -141,11 +150,7 @@ def _fit_and_write(
     contents.set_config(config)
     contents.save(output)
 
-    probabilities = [item.no_answer_probability or 0.0 for item in outcomes]
-    decided = [
-        outcome(span if p <= threshold else "", example.gold_texts, span, p)
-        for example, span, p in zip(examples, spans, probabilities, strict=True)
-    ]
+    decided = _outcomes(spans, examples, replace(earlier, threshold=threshold))
     given = [item.f1 * item.has_answer for item in decided if item.answered]
     return {
         "threshold": threshold,
@@ -153,4 +158,5 @@ def _fit_and_write(
         "precision": 100 * sum(given) / max(1, len(given)),
         "calibration_error": float(calibration(outcomes)[1]),
         **summarize(decided),
+        **fitted,
     }

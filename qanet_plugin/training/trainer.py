@@ -47,6 +47,7 @@ class RecoverableTrainer(GradientDescentTrainer):
         if isinstance(self.data_loader, SquadV2Loader) and self.data_loader.shuffle is None:
             self.data_loader.shuffle = True
         self._seed = torch.initial_seed()
+        self._global_rank = torch.distributed.get_rank() if self._distributed else 0
         self._batches_in_step = 0
         self._graphed: Optional[GraphedReader] = None
         self._expects_graphs = wants_graphs()
@@ -77,7 +78,9 @@ class RecoverableTrainer(GradientDescentTrainer):
             return self.model(**batch)  # The distributed wrapper would wait for the other workers.
         if not self._batches_in_step:
             # Dropout then depends on the step alone, and a recovered run repeats it exactly.
-            torch.manual_seed(hash((self._seed, self._rank, self._total_batches_completed)) % 2**63)
+            torch.manual_seed(
+                hash((self._seed, self._global_rank, self._total_batches_completed)) % 2**63
+            )
         self._batches_in_step += 1
         loss = self._graphed.loss(batch) if self._graphed else None
         if loss is None and self._expects_graphs:

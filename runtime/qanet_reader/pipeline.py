@@ -37,10 +37,9 @@ class Decision:
         if self.max_answer_length < 1:
             raise InputError("model: max_answer_length must be at least 1.")
 
-    def best_allowed(self, prediction: Prediction) -> str:
-        """The answer under any threshold that is high enough."""
-        is_allowed = prediction.candidates and prediction.candidates[0].score >= self.min_score
-        return prediction.best_candidate if is_allowed else ""
+    def is_too_unlikely(self, prediction: Prediction) -> bool:
+        """Whether its best span is declined under any threshold below 1."""
+        return not prediction.candidates or prediction.candidates[0].score < self.min_score
 
     def threshold_for(self, example: Example) -> float:
         always = self.always_answer if example.always_answer is None else example.always_answer

@@ -13,9 +13,9 @@ from tests.support import DEV, TINY_ARCHIVE, TRAIN, flat, write_lines
 def test_tuning_writes_a_new_archive_and_leaves_the_original(tmp_path, allennlp):
     original, new = shutil.copy(TINY_ARCHIVE, tmp_path / "old.tar.gz"), tmp_path / "new.tar.gz"
     before = json.loads(allennlp("evaluate", original, DEV))
-    allennlp("squad-tune", original, DEV, "--output-file", new)
-    assert json.loads(allennlp("evaluate", new, DEV))["f1"] == before["best_f1"]
-    assert load_archive(new).model.threshold == pytest.approx(before["best_threshold"], rel=1e-3)
+    printed = json.loads(allennlp("squad-tune", original, DEV, "--output-file", new))
+    assert json.loads(allennlp("evaluate", new, DEV))["f1"] == printed["f1"] >= before["f1"]
+    assert load_archive(new).model.threshold == printed["threshold"]
     with pytest.raises(SystemExit, match="one of the inputs"):
         allennlp("squad-tune", original, DEV, "--output-file", original)
     assert original.read_bytes() == TINY_ARCHIVE.read_bytes()

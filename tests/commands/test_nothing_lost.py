@@ -45,6 +45,8 @@ def snapshot(folder):
         "export-onnx run run/weights.th",
         "squad-tune run data.json --output-file run/config.json",
         'train config.json -s run --force -o {"train_data_path":"run/config.json"}',
+        'train config.json -s run --force -o {"model":{"type":"read_verify","teacher":"run"}}',
+        'train config.json -s run --force -o {"test_data_path":["data.json","run/config.json"]}',
     ],
 )
 def test_no_output_may_be_an_input(tmp_path, allennlp, command):

@@ -4,6 +4,8 @@ import io
 import json
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from qanet_plugin import InputError, SquadV2Reader
@@ -190,3 +192,23 @@ def test_what_cannot_be_read_is_named(tmp_path, content, message):
     (tmp_path / "bad").write_bytes(content)
     with pytest.raises(InputError, match=f"bad.*{message}"):
         read_examples(tmp_path / "bad")
+
+
+def test_lists_as_numpy_prints_them_give_each_answer(tmp_path):
+    assert read_examples(INPUTS / "numpy-lists.csv")[0].gold_texts == ["Hugo Pell", "Pell"]
+    texts = ["it's 1 2", *(f"answer number {n}" for n in range(9))]
+    row = {"question": "Which?", "context": ", ".join(texts)}
+    starts = np.array([row["context"].index(text) for text in texts], dtype=np.int32)
+    for cells in (
+        {"answers": np.array(texts, dtype=object), "answer_start": starts},
+        {"answers": {"text": np.array(texts, dtype=object), "answer_start": starts}},
+        {
+            "answers": np.array(
+                [{"text": t, "answer_start": int(s)} for t, s in zip(texts, starts, strict=True)]
+            )
+        },
+    ):
+        pd.DataFrame([row | cells]).to_csv(tmp_path / "data.csv")
+        assert read_examples(tmp_path / "data.csv")[0].answers == tuple(
+            zip(texts, starts, strict=True)
+        )

@@ -4,10 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanet_plugin import InputError
-from qanet_plugin.metrics.answer_scores import exact_and_f1, outcome
-from qanet_plugin.metrics.squad_v2 import SquadV2Metric
-from qanet_plugin.metrics.thresholds import best_threshold, threshold_for_precision
+from qanet_plugin.metrics.answer_scores import exact_and_f1, outcome, outcome_of
+from qanet_plugin.metrics.squad_v2 import SquadV2Metric, summarize
+from qanet_plugin.metrics.thresholds import best_threshold, fit_threshold, threshold_for_precision
 from qanet_plugin.metrics.uncertainty import bootstrap, calibration
+from qanet_reader.decoding.answers import Findings, decide
+from qanet_reader.pipeline import Decision
+from tests.support import example
 
 
 @pytest.mark.parametrize(
@@ -60,13 +63,67 @@ def test_the_best_threshold_equals_brute_force_with_ties(cases):
     assert best == pytest.approx(f1_at(threshold))
 
 
+QUESTIONS = st.tuples(
+    st.sampled_from([None, "cat", "a cat sat", "sat"]),
+    st.sampled_from([0, 0.004, 0.1, 0.5, 0.51, 0.9, 0.999, 1]),
+    st.sampled_from([0.01, 0.9]),
+)
+
+
+@given(
+    st.lists(QUESTIONS, min_size=1, max_size=30),
+    st.sampled_from([0, 0.3, 0.55, 1]),
+    st.sampled_from([0, 0.03]),
+)
+def test_a_fitted_score_is_the_one_that_the_stored_threshold_gets(questions, earlier, min_score):
+    def outcomes(threshold):
+        for gold, probability, score in questions:
+            asked = example("Who?", "Then a cat sat.", gold)
+            found = Findings(probability, {(0, 7, 10): np.log(score)})
+            prediction = decide(asked, found, threshold, min_score)
+            yield outcome_of(prediction, asked, Decision(threshold, False, 30, min_score))
+
+    before = [*outcomes(earlier)]
+    for f1, threshold in (fit_threshold(before, earlier), best_threshold(before)):
+        assert summarize([*outcomes(threshold)])["f1"] == pytest.approx(f1)
+        assert f1 >= summarize(before)["f1"] - 1e-9
+
+
+def scored(answerable, unanswerable):
+    kinds = ((["x"], answerable), ([], unanswerable))
+    return [outcome("x", gold, "x", p) for gold, probabilities in kinds for p in probabilities]
+
+
+@pytest.mark.parametrize(
+    ("answerable", "unanswerable", "expected"),
+    [
+        ([0.1, 0.7, 0.99], [], 0.55),
+        ([], [0.1, 0.7, 0.99], 0.55),
+        ([0.1, 0.2], [0.9, 0.95], 0.55),
+        ([0.1] * 9 + [0.6], [0.9] * 10, 0.61),
+        ([0.1] * 10, [0.4] + [0.9] * 9, 0.39),
+        ([0.1] * 20 + [0.6, 0.9, 0.95, 0.97], [0.999] * 12, 0.61),
+        ([0.001] * 24, [0.01, 0.02] + [0.9] * 10, 0.55),
+        ([0.1] * 200 + [0.9] * 40, [0.999] * 120, 0.91),
+    ],
+)
+def test_a_threshold_moves_only_as_far_as_the_data_asks_and_supports(
+    answerable, unanswerable, expected
+):
+    assert fit_threshold(scored(answerable, unanswerable), 0.55)[1] == pytest.approx(expected)
+
+
+def test_questions_of_one_kind_raise_no_precision_threshold():
+    assert threshold_for_precision(scored([0.1, 0.7, 0.99], []), 80, 0.55) <= 0.55
+
+
 def test_a_precision_threshold_answers_as_much_as_it_can():
     golds = [["x"], [], ["x"], ["x"], [], []]
     outcomes = [outcome("x", gold, "x", (index + 1) / 10) for index, gold in enumerate(golds)]
-    assert threshold_for_precision(outcomes, 75) == pytest.approx(0.45)
-    assert threshold_for_precision(outcomes, 100) == pytest.approx(0.15)
+    assert threshold_for_precision(outcomes, 75, 0.5) == pytest.approx(0.45)
+    assert threshold_for_precision(outcomes, 100, 0.5) == pytest.approx(0.15)
     with pytest.raises(InputError, match=r"the highest on this data is 66\.7"):
-        threshold_for_precision(outcomes[1:], 90)
+        threshold_for_precision(outcomes[1:], 90, 0.5)
 
 
 def test_the_bootstrap_matches_the_normal_interval():

@@ -9,7 +9,7 @@ from qanet_plugin.archives.loading import opened_archive
 from qanet_plugin.data.formats.squad import read_examples
 from tests.support import DEV, TINY_ARCHIVE, TRAIN, URANUS, build_trainer, train
 
-ON_DEV = {"train_data_path": str(DEV)}
+ON_DEV = {"train_data_path": str(DEV), "validation_data_path": str(DEV)}
 
 
 def test_fine_tuning_learns_new_data_and_gives_a_whole_archive(tmp_path, monkeypatch):

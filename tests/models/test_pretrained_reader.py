@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -189,7 +190,6 @@ def test_it_is_fine_tuned_from_a_config(extractive, tmp_path, allennlp):
         "model.tar.gz",
         "mine/model.tar.gz",
         "mine/m.tgz",
-        "out/small",
         "./a/b",
         "a/b/c",
         "/a/b",
@@ -203,6 +203,20 @@ def test_a_mistyped_path_is_no_download(name, tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     with pytest.raises(InputError, match="no such file"):
         Reader.load(name)
+
+
+def test_any_other_name_is_tried_both_ways(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(hub.AutoConfig, "from_pretrained", mock.Mock(side_effect=OSError("404")))
+    with pytest.raises(InputError, match=r"checkpoints/best: .* as a path.* on Hugging Face.*404"):
+        Reader.load("checkpoints/best")
+
+
+def test_a_folder_without_its_tokenizer_is_refused(extractive, tmp_path):
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(f"{extractive}/{name}", tmp_path)
+    with pytest.raises(InputError, match=r"its tokenizer is missing \(tokenizer\.json or vocab"):
+        Reader.load(tmp_path)
 
 
 def test_a_name_is_known_for_one():

@@ -8,7 +8,7 @@ from allennlp.models import load_archive
 from qanet_plugin.training.moving_average import RecoverableMovingAverage
 from qanet_plugin.training.optimizers import Muon, orthogonalize
 from qanet_plugin.training.schedule import LogWarmup
-from tests.support import build_trainer, load_weights, train
+from tests.support import TRAIN, build_trainer, load_weights, train
 
 
 def rates(schedule, steps):
@@ -79,7 +79,7 @@ def test_a_recovered_moving_average_follows_the_live_weights():
 
 
 def test_the_archive_holds_the_best_epochs_threshold_and_an_override_wins(tmp_path):
-    archive = train("qanet_small", tmp_path, trainer__num_epochs=4)
+    archive = train("qanet_small", tmp_path, trainer__num_epochs=4, validation_data_path=str(TRAIN))
     tuned = json.loads((tmp_path / "metrics.json").read_text())["best_validation_best_threshold"]
     assert load_archive(archive).model.threshold == tuned != 0.5
     assert load_archive(archive, overrides={"model.threshold": 0.125}).model.threshold == 0.125

@@ -18,8 +18,6 @@ def with_offsets(
     Windows of any other questions, such as machine-made ones, stay as they are.
     """
     two_sided = {example.contexts for example in examples if not example.answers}
-    if not two_sided:
-        return windows
     one_sided = {example.id for example in examples if example.contexts not in two_sided}
     return [
         window._replace(no_answer_offset=-offset) if window.example.id in one_sided else window

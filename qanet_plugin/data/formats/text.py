@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qanet_plugin.errors import plugin_errors
+from qanet_plugin.storage.downloads import cached_copy
 from qanet_plugin.storage.locations import PathOrStr, expand, local_path
 from qanet_reader.files import streams
 
 
 def name_of(location: PathOrStr) -> str:
-    return streams.name_of(expand(location))
+    name = expand(location)
+    copy = "://" in name and cached_copy(name)
+    return f"{name} (cached as {copy})" if copy else streams.name_of(name)
 
 
 def located(location: PathOrStr) -> PathOrStr:

@@ -30,6 +30,13 @@ def load_transformer(name: str, load_weights: bool = True) -> tuple[Extractive, 
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{name}: this model cannot be loaded: {cause}") from None
+    if not set(tokenizer.get_vocab()) - set(
+        tokenizer.get_added_vocab()
+    ):  # transformers made one up.
+        files = " or ".join(sorted(tokenizer.vocab_files_names.values()))
+        raise InputError(
+            f"{name}: its tokenizer is missing ({files}). Save the tokenizer beside the model."
+        )
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(f"{name}: its tokenizer gives no offsets.")
     names = ["input_ids", "attention_mask"]

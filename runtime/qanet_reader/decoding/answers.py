@@ -36,15 +36,26 @@ def findings_of(scored: Sequence[WindowScores], words: Sequence[str], max_length
     """From all the windows of one question. `words` spells their tokens' ids."""
     if not scored:
         return NOTHING
-    # A question is as answerable as its best window, so empty windows cannot outvote that one.
-    # In float64, confident windows still differ from each other and from 0 and 1.
-    no_answer = min(scores.no_answer for scores in scored)
-    log_no, log_yes = (-np.logaddexp(0, [-no_answer, no_answer])).tolist()
-    weights = log_weights(scored, words)
+    about = log_weights(scored, words)
     most = len(scored[0].window.example.priors) or _MOST_LEADS
-    best = np.argsort(-weights, kind="stable")[:most].tolist()
-    leads = tuple(lead_of(scored[at].window, weights[at], {}) for at in best)
-    return best_spans(scored, log_yes + weights, math.exp(log_no), max_length)._replace(leads=leads)
+    best = np.argsort(-about, kind="stable")[:most].tolist()
+    leads = tuple(lead_of(scored[at].window, about[at], {}) for at in best)
+    log_yes, no_answer = answerability(scored, about)
+    # Beside the best window and not all of them, since windows that overlap share their spans.
+    log_priors = np.logaddexp.reduce(log_yes) + about - about.max()
+    return best_spans(scored, log_priors, no_answer, max_length)._replace(leads=leads)
+
+
+def answerability(scored: Sequence[WindowScores], about: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each window's log-probability of holding the answer, and the probability that none does.
+
+    `about` has the log-probability that the question is about each. The second result is a mean by
+    it: as a minimum, it would fall with every window, and a long text would seldom be declined.
+    """
+    # In float64, confident windows still differ from each other and from 0 and 1.
+    no_answer = np.array([scores.no_answer for scores in scored], dtype=np.float64)
+    log_yes, log_no = (about - np.logaddexp(0, sign * no_answer) for sign in (1, -1))
+    return log_yes, min(1.0, float(np.exp(log_no).sum()))
 
 
 def lead_of(window: Window, log_weight: float, features: dict[str, float]) -> Lead:
@@ -103,10 +114,7 @@ def _first(ranked: Iterable[tuple[Place, float]], top_k: int, distinct: bool) ->
 def decide(
     example: Example, findings: Findings, threshold: float, min_score: float = 0
 ) -> Prediction:
-    """Answer with the best span, unless it or an answer at all is too unlikely.
-
-    A threshold of 1 never declines.
-    """
+    """Answer with the best span, unless it or an answer at all is too unlikely."""
     candidates = tuple(
         Candidate(example.contexts[index][start:end], start, end, math.exp(log_score), index)
         for (index, start, end), log_score in findings.log_scores.items()
@@ -123,10 +131,13 @@ def decide(
         question_truncated=bool(findings.window and findings.window.question_truncated),
         leads=findings.leads,
     )
-    if (
-        not candidates
-        or probability > threshold
-        or (threshold < 1 and candidates[0].score < min_score)
-    ):
+    if declines(declined, threshold, min_score):
         return declined
     return replace(declined, **vars(candidates[0]))
+
+
+def declines(prediction: Prediction, threshold: float, min_score: float) -> bool:
+    """A threshold of 1 never does, if there is any span."""
+    if not prediction.candidates or prediction.no_answer_probability > threshold:
+        return True
+    return threshold < 1 and prediction.candidates[0].score < min_score

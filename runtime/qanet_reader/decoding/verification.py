@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qanet_reader.decoding.answers import NOTHING, Findings, best_spans, lead_of
+from qanet_reader.decoding.answers import NOTHING, Findings, answerability, best_spans, lead_of
 from qanet_reader.decoding.excerpts import as_window, excerpt_tokens
 from qanet_reader.decoding.piece_scores import read_windows
 from qanet_reader.decoding.spans import log_softmax, ranked_spans
@@ -98,19 +98,13 @@ class Verification:
         return verified
 
     def _decided(self, verified: list[tuple[Verified, float]], max_length: int) -> Findings:
-        """Which excerpt is the question about, and does that one answer it?
-
-        The probability of no answer is a mean over the excerpts. As their minimum, it would fall
-        with every one that is added, and a long text would seldom be declined.
-        """
+        """Which excerpt is the question about, and does that one answer it?"""
         if not verified:
             return NOTHING
         scored = [v.scores for v, _ in verified]
         features = [v.features | {"words": words} for v, words in verified]
         about = log_softmax(np.array([_weighed(self.settings.ranking, f) for f in features]))
-        no_answer = np.array([scores.no_answer for scores in scored])
-        answers, declines = (about - np.logaddexp(0, sign * no_answer) for sign in (1, -1))
-        findings = best_spans(scored, answers, min(1.0, float(np.exp(declines).sum())), max_length)
+        findings = best_spans(scored, *answerability(scored, about), max_length)
         order = np.argsort(-about, kind="stable").tolist()
         leads = (lead_of(verified[at][0].excerpt, about[at], features[at]) for at in order)
         return findings._replace(leads=tuple(leads))

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from qanet_reader.decoding.spans import log_softmax
 from qanet_reader.protocols import WindowScores
 from qanet_reader.text.terms import rarity, share, stems
 from qanet_reader.text.windows import Text, Window
@@ -16,14 +17,14 @@ _WORDS_WEIGHT = 5.0
 
 
 def log_weights(scored: Sequence[WindowScores], words: Sequence[str]) -> np.ndarray:
-    """The logarithm of each window's odds over the best one's. `words` spells the tokens' ids.
+    """The log-probability that the question is about each window. `words` spells the tokens' ids.
 
-    Odds, because the probabilities of the good windows of a long text are all close to 1. The
-    sharpest span would then win, which is mostly a short one, wherever it lies.
+    It goes by the odds of an answer, because the probabilities of the good windows of a long text
+    are all close to 1. The sharpest span would then win, which is mostly a short one.
     """
     evidence = word_evidence([scores.window for scores in scored], words)
     evidence -= [scores.no_answer for scores in scored]
-    return evidence - evidence.max()
+    return log_softmax(evidence)
 
 
 def word_evidence(windows: Sequence[Window], words: Sequence[str]) -> np.ndarray:

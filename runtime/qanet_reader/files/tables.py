@@ -110,6 +110,12 @@ def _typed(cells: dict[str, Any]) -> dict[str, Any]:
     return cells
 
 
+# NumPy parts values by white space alone, where Python would join strings or refuse numbers.
+_VALUE = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d[\d.]*+|\})(\s+(?=['"{\d-]))?""", re.DOTALL
+)
+
+
 def _literal(cell: str) -> Any:
     """A list or an object as JSON, Python or NumPy write it into a cell, or else the cell."""
 
@@ -120,7 +126,8 @@ def _literal(cell: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
     with suppress(ValueError, SyntaxError, TypeError, IndexError, RecursionError, MemoryError):
-        return ast.literal_eval(WithoutArrays().visit(ast.parse(cell, mode="eval")))
+        source = _VALUE.sub(lambda value: value[1] + "," * bool(value[2]), cell)
+        return ast.literal_eval(WithoutArrays().visit(ast.parse(source, mode="eval")))
     return cell
 
 
