@@ -43,10 +43,11 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.run
+	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.runtime
 
 # It runs in the environment that is active, which has a CUDA build of torch. See docs/gpu.md.
 gpu-check:
 	$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU.')"
-	$(PYTHON) -m pytest -q -m cuda tests/test_cuda.py
+	$(PYTHON) -m pytest -q tests/test_cuda.py tests/acceleration/test_triton_kernels.py -m 'not slow'
 	$(PYTHON) -m benchmarks.gpu

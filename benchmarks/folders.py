@@ -81,9 +81,14 @@ def fit(reader: Reader, questions: list[dict[str, Any]], root: Path) -> dict[str
         folder = folders[question["folder"]]
         hits, prediction = folder.read(question["question"])
         if any(
-            gold := [float(_holds(hits[lead.context_index], question)) for lead in prediction.leads]
+            gold := [
+                float(_holds(hits[excerpt.context_index], question))
+                for excerpt in prediction.excerpts
+            ]
         ):
-            rows = [[*map(lead.features.get, RANKING_FEATURES), 1] for lead in prediction.leads]
+            rows = [
+                [*map(excerpt.features.get, RANKING_FEATURES), 1] for excerpt in prediction.excerpts
+            ]
             verified.append((rows, gold))
         hits = search(folder.index, question["question"], 30)
         if any(gold := [float(_holds(hit, question)) for hit in hits]):

@@ -35,9 +35,10 @@ def build_trainer(
     settings: dict[str, Any] = {
         "train_data_path": str(local_path(data)),
         "validation_data_path": None,
-        "vocabulary": {},
-        "model.text_field_embedder.token_embedders.tokens": RANDOM_VECTORS,
     }
+    if "pretrained" not in config:
+        settings["vocabulary"] = {}
+        settings["model.text_field_embedder.token_embedders.tokens"] = RANDOM_VECTORS
     if config == PEER:
         import allennlp_models.rc  # noqa: F401
 
@@ -57,18 +58,31 @@ def build_trainer(
 
 def count_questions(trainer: Any) -> list[int]:
     """A list that gains the size of each batch that the trainer reads."""
-    sizes, outputs = list[int](), trainer.batch_outputs
+    from allennlp.training import TrainerCallback
 
-    def counting(batch: dict[str, Any], for_training: bool) -> Any:
-        sizes.append(len(batch["labels"].spans if "labels" in batch else batch["metadata"]))
-        return outputs(batch, for_training)
+    class Counting(TrainerCallback):
+        def on_batch(self, *arguments: Any, **named: Any) -> None:
+            batches = arguments[1]
+            sizes.extend(
+                len(b["labels"].spans if "labels" in b else b["metadata"]) for b in batches
+            )
 
-    trainer.batch_outputs = counting
+    sizes: list[int] = []
+    trainer._callbacks.append(Counting(""))
     return sizes
 
 
+def predictor_of(trainer: Any, reader: Any) -> Any:
+    from allennlp.predictors import Predictor
+
+    return Predictor.by_name(trainer.model.default_predictor)(trainer.model, reader)
+
+
 def _first_step(trainer: Any) -> None:
-    trainer.batch_outputs(next(iter(trainer.data_loader)), for_training=True)["loss"].backward()
+    from allennlp.nn.util import move_to_device
+
+    batch = move_to_device(next(iter(trainer.data_loader)), trainer.cuda_device)
+    trainer.batch_outputs(batch, for_training=True)["loss"].backward()
 
 
 def _in_sorted_groups(answer: Callable[[list[dict]], object], lines: list[dict]) -> object:
@@ -115,9 +129,7 @@ def _typical_batches(loader: Any) -> list[dict[str, Any]]:
 
 def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> dict[str, float]:
     """The trainer's steps on batches of a whole file, then the predictor from text to answers."""
-    from allennlp.predictors import Predictor
-
-    from qanet_plugin.training.machine import keep_freed_memory
+    from qanet_plugin.acceleration.machine import keep_freed_memory
 
     keep_freed_memory()  # The peer gains from it too, though its trainer would not ask for it.
     with tempfile.TemporaryDirectory() as folder:
@@ -127,7 +139,7 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
         epochs: list[float] = []
         while sum(epochs) < SECONDS:
             epochs.append(seconds(partial(trainer._train_epoch, len(epochs))))
-    predictor = Predictor.by_name(trainer.model.default_predictor)(trainer.model, reader)
+    predictor = predictor_of(trainer, reader)
 
     def answer(lines: list[dict]) -> object:
         asked = [{name: line[name] for name in ("question", "passage")} for line in lines]

@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 from qanet_plugin import Reader
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.metrics.answer_scores import exact_and_f1
-from qanet_plugin.models.transformer.graphs import quantized
+from qanet_plugin.models.transformer.onnx_export import quantized
 from qanet_plugin.models.transformer.running import TorchTransformer
 from qanet_reader.protocols import Transformer
 from qanet_reader.text.examples import Example

@@ -75,7 +75,6 @@ def _training_jobs(folder: Path, variants: bool) -> dict[str, Job]:
     if variants:
         return ours | {
             "qanet, plain PyTorch": job("qanet", QANET_KERNELS="0"),
-            "qanet, compiled": job("qanet", {"model.compile": True}),
             "qanet_small": job("qanet_small"),
             "bidaf_char": job("bidaf_char"),
             "bidaf_char, plain PyTorch": job("bidaf_char", QANET_KERNELS="0"),

@@ -1,8 +1,13 @@
-"""Tries a GPU before any time is spent on downloads and data."""
+"""Chooses a GPU, and tries it before any time is spent on downloads and data."""
 
 import torch
 
 from qanet_plugin.errors import InputError
+
+
+def first_device() -> int:
+    """As AllenNLP's trainer chooses: the first GPU, or -1 for the CPU."""
+    return 0 if torch.cuda.device_count() else -1
 
 
 def check_device(index: int) -> None:

@@ -1,9 +1,14 @@
 import logging
+import os
 import shutil
 import sys
 
 import pytest
 import torch
+
+# Without a GPU, Triton's kernels run in its interpreter. It reads this when it is imported.
+os.environ.update({} if torch.cuda.is_available() else {"TRITON_INTERPRET": "1"})
+
 from allennlp.commands import main
 from hypothesis import settings
 from transformers import BertForQuestionAnswering
@@ -11,7 +16,7 @@ from transformers import BertForQuestionAnswering
 import qanet_reader
 from benchmarks.run import peer_environment
 from qanet_plugin import Reader
-from qanet_plugin.modules.kernels import library
+from qanet_plugin.acceleration.cpu import library
 from tests.support import (
     FIXTURES,
     TINY_ARCHIVE,
@@ -52,6 +57,7 @@ def isolated(monkeypatch):
     yield
     root.handlers.clear()
     root.setLevel(logging.WARNING)
+    logging.getLogger("qanet_plugin.acceleration").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(params=["kernels", "plain"])

@@ -17,6 +17,7 @@ from pypdf import PdfWriter
 from pypdf.generic import ContentStream, DictionaryObject, NameObject
 from transformers import BertConfig, BertModel, BertTokenizer
 
+from qanet_plugin.acceleration.choosing import accelerate
 from qanet_plugin.data.tokens import tokenize
 from qanet_reader.text.examples import Answer, Example
 
@@ -142,6 +143,11 @@ def read_lines(path):
 
 def lengths_to_mask(lengths):
     return torch.arange(max(lengths)) < torch.tensor(lengths).unsqueeze(1)
+
+
+def accelerated(module):
+    accelerate(module, CPU)
+    return module
 
 
 def randomize(module):

@@ -12,4 +12,5 @@ common.qanet {
     attention+: { start_as_dot_product: true },
     model_encoder+: regularised,
   },
+  trainer+: { patience: 3 },
 }

@@ -4,7 +4,7 @@
   train_data_path: '$WORK_DIR/labels.jsonl',
   validation_data_path: '$SQUAD_DIR/dev-v2.0.json',
   data_loader+: { batch_size: 64, batches_per_epoch: 1000 },
-  dataset_reader+: { negative_windows: 1 },
+  dataset_reader+: { negative_windows: 1, keep_declining:: null },
   model+: { pretrained_file: '$WORK_DIR/grown.tar.gz', calibration: [1, 0], word_dropout: 0.04 },
   trainer+: {
     num_epochs: 3,

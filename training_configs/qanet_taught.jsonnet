@@ -4,7 +4,7 @@
   validation_data_path: '$SQUAD_DIR/dev-v2.0.json',
   // The epochs together read the mixture once.
   data_loader+: { batch_size: 96, batches_per_epoch: 1530, teacher+: { scores: '$WORK_DIR/scores.db' } },
-  dataset_reader+: { negative_windows: 1 },
+  dataset_reader+: { negative_windows: 1, keep_declining:: null },
   model+: {
     pretrained_file: 'qanet-small',
     reload_vectors: true,

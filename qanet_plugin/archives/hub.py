@@ -21,10 +21,10 @@ def reader_named(location: PathOrStr) -> str | None:
     path = Path(expand(location))
     if path.is_dir():
         try:
-            is_theirs = "model_type" in json.loads((path / "config.json").read_text())
+            is_hugging_face = "model_type" in json.loads((path / "config.json").read_text())
         except (OSError, ValueError, TypeError, RecursionError):
             return None
-        return str(path.resolve()) if is_theirs else None
+        return str(path.resolve()) if is_hugging_face else None
     name = _NAME.fullmatch(location) if isinstance(location, str) else None
     if not name or _FILE.search(name[0]):
         return None

@@ -114,6 +114,8 @@ def _settings_of_type(base: Any, value: dict[str, Any]) -> dict[str, Any] | None
 
 
 def _unknown(path: list[str], known: Iterable[str]) -> InputError:
+    if path == ["model", "compile"]:
+        return InputError('"model.compile" is gone, since kernels run by default. Leave it out.')
     nearest = difflib.get_close_matches(path[-1], list(known), n=1, cutoff=0)
     hint = f' The nearest is "{".".join([*path[:-1], *nearest])}".' if nearest else ""
     return InputError(f'There is no setting "{".".join(path)}".{hint}')

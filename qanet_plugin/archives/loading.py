@@ -1,11 +1,13 @@
 """Loads or unpacks an archive, and says which of its files is at fault if that fails."""
 
+import logging
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Optional
 
+from allennlp.common.params import parse_overrides
 from allennlp.models import archival
 from allennlp.models.archival import Archive
 
@@ -14,9 +16,14 @@ from qanet_plugin.archives.contents import WEIGHTS, Contents, broken, empty_arch
 from qanet_plugin.archives.known_keys import check_keys, overridden
 from qanet_plugin.archives.locating import STAND_IN, locate
 from qanet_plugin.archives.runs import gather
-from qanet_plugin.devices import check_device
+from qanet_plugin.devices import check_device, first_device
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import PathOrStr
+
+logger = logging.getLogger(__name__)
+
+# Tells an override from a stored setting of the same value.
+PRECISION_IS_GIVEN = "precision_is_given"
 
 
 class _UnsafeWeights(ArchiveError, pickle.UnpicklingError):
@@ -24,23 +31,50 @@ class _UnsafeWeights(ArchiveError, pickle.UnpicklingError):
 
 
 def load_model(
-    location: PathOrStr, cuda_device: int = -1, overrides: Optional[dict[str, Any]] = None
+    location: PathOrStr, cuda_device: int | None = -1, overrides: Optional[dict[str, Any]] = None
 ) -> Archive:
-    check_device(cuda_device)
-    check_overrides(location, overrides)
-    with blaming(location):
+    """Without any shortcut. A `cuda_device` of None takes a GPU if there is one."""
+    cuda_device, overrides = loading_options(location, cuda_device, overrides)
+    with naming_archive_in_errors(location):
         return archival.load_archive(locate(location), cuda_device, overrides or "")
 
 
-def check_overrides(location: PathOrStr, overrides: str | dict[str, Any] | None) -> None:
-    """Only the parts that they change, since an archive may name components of a run long gone."""
-    if overrides and (stored := stored_config(locate(location))):
-        changed = overridden(stored, overrides)
-        check_keys({key: part for key, part in changed.items() if part != stored.get(key)})
+def loading_options(
+    location: PathOrStr, cuda_device: int | None, overrides: str | dict[str, Any] | None
+) -> tuple[int, dict[str, Any]]:
+    """The device and the overrides for AllenNLP's `load_archive`, once both are checked."""
+    changes = parse_overrides(overrides) if isinstance(overrides, str) else dict(overrides or {})
+    is_open = cuda_device is None and first_device() >= 0
+    config = stored = ((changes or is_open) and stored_config(locate(location))) or {}
+    if changes and stored:  # Only the parts that change: the others may name what is long gone.
+        config = overridden(stored, changes)
+        check_keys(_changed(config, stored))
+    if "model.precision" in changes:
+        changes[PRECISION_IS_GIVEN] = True
+    if cuda_device is not None:
+        check_device(cuda_device)
+        return cuda_device, changes
+    if is_open and not config.get("model", {}).get("int8"):
+        try:
+            check_device(0)
+            return 0, changes
+        except InputError as error:
+            logger.warning("%s This runs on the CPU.", error)
+    return -1, changes
+
+
+def _changed(config: dict[str, Any], stored: Any) -> dict[str, Any]:
+    """With the types that say what the changed keys belong to."""
+    stored = stored if isinstance(stored, dict) else {}
+    return {
+        key: _changed(value, stored.get(key)) if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key == "type" or value != stored.get(key)
+    }
 
 
 @contextmanager
-def blaming(location: PathOrStr) -> Iterator[None]:
+def naming_archive_in_errors(location: PathOrStr) -> Iterator[None]:
     """If the block fails and one of the archive's files is broken, that is the error."""
     try:
         yield

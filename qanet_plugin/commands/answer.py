@@ -1,14 +1,13 @@
 """The subcommand that asks one question of files and folders."""
 
 import argparse
-import logging
 from functools import partial
 
 from allennlp.commands.subcommand import Subcommand
 from overrides import overrides
 
 from qanet_plugin.archives.locating import DEFAULT_MODEL
-from qanet_plugin.commands.base import Command, add_device_argument
+from qanet_plugin.commands.base import Command, add_device_argument, log_only_warnings
 from qanet_plugin.data.formats.text import located
 from qanet_plugin.predictors.api import Reader
 from qanet_reader.commands import answer
@@ -28,7 +27,7 @@ class Answer(Command):
 
     @overrides
     def run(self, args: argparse.Namespace) -> None:
-        logging.getLogger("allennlp").setLevel(logging.WARNING)
+        log_only_warnings()
         load = partial(
             Reader.load,
             args.model or DEFAULT_MODEL,

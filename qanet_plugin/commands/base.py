@@ -14,11 +14,18 @@ from qanet_plugin.errors import DivergedError
 from qanet_reader.commands import reporting
 from qanet_reader.files.writing import is_stream
 
+DEVICE_HELP = "a GPU's number, or -1 for the CPU; by default our models take the first GPU, if any"
+
 
 def report_errors(run: Callable[[argparse.Namespace], object], args: argparse.Namespace) -> None:
     """Run a command. An error that the user can correct ends it with one line, not a traceback."""
     kinds = (ConfigurationError, DivergedError)
     reporting.report_errors(partial(run, args), "allennlp", kinds)
+
+
+def log_only_warnings() -> None:
+    for name in ("allennlp", "httpx", "qanet_plugin.acceleration"):
+        logging.getLogger(name).setLevel(logging.WARNING)
 
 
 def say_written(output: str | os.PathLike) -> None:
@@ -58,10 +65,9 @@ class ModelCommand(Command):
         return subparser
 
     def _run_quietly(self, args: argparse.Namespace) -> None:
-        for name in ("allennlp", "httpx"):
-            logging.getLogger(name).setLevel(logging.WARNING)
+        log_only_warnings()
         self.run(args)
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cuda-device", type=int, default=-1, help="the GPU to use, if any")
+    parser.add_argument("--cuda-device", type=int, help=DEVICE_HELP)

@@ -8,7 +8,7 @@ from typing import Any
 
 from allennlp.commands.evaluate import evaluate_from_args
 
-from qanet_plugin.archives.loading import blaming, check_overrides
+from qanet_plugin.archives.loading import loading_options, naming_archive_in_errors
 from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import refuse_to_overwrite
@@ -22,7 +22,9 @@ _OUTPUTS = {
 
 
 def run(args: argparse.Namespace) -> None:
-    check_overrides(args.archive_file, args.overrides)
+    args.cuda_device, args.overrides = loading_options(
+        args.archive_file, args.cuda_device, args.overrides
+    )
     try:
         data = [str(name) for name in json.loads(f"[{args.input_file}]")]
     except json.JSONDecodeError:
@@ -45,5 +47,5 @@ def run(args: argparse.Namespace) -> None:
             partials = [str(stack.enter_context(atomic_write(name))) for name in names]
             setattr(args, option, ",".join(partials))
         args.archive_file, args.auto_names = str(locate(args.archive_file)), "NONE"
-        with blaming(args.archive_file):
+        with naming_archive_in_errors(args.archive_file):
             evaluate_from_args(args)

@@ -9,7 +9,7 @@ from allennlp.commands import predict
 from allennlp.common import logging as common_logging
 from more_itertools import chunked
 
-from qanet_plugin.archives.loading import blaming, check_overrides
+from qanet_plugin.archives.loading import loading_options, naming_archive_in_errors
 from qanet_plugin.archives.locating import files_of, locate
 from qanet_plugin.data.formats.text import located, name_of
 from qanet_plugin.errors import InputError
@@ -19,7 +19,9 @@ from qanet_reader.files.requests import read_requests
 
 
 def run(args: argparse.Namespace) -> None:
-    check_overrides(args.archive_file, args.overrides)
+    args.cuda_device, args.overrides = loading_options(
+        args.archive_file, args.cuda_device, args.overrides
+    )
     common_logging.FILE_FRIENDLY_LOGGING = args.file_friendly_logging
     if args.silent and not args.output_file:
         raise InputError("--silent without --output-file would give no output.")
@@ -27,11 +29,12 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(
             "--batch-size must be at least 1, and our models have no --multitask-head."
         )
-    graph = json.loads(args.predictor_args.strip() or "{}").get("onnx")
-    inputs = [args.input_file, *files_of(args.archive_file), args.weights_file, graph]
+    if json.loads(args.predictor_args.strip() or "{}").get("onnx"):
+        raise InputError("To run an exported model, use `qanet predict --model FILE`.")
+    inputs = [args.input_file, *files_of(args.archive_file), args.weights_file]
     refuse_to_overwrite([args.output_file], inputs)
     args.archive_file = str(locate(args.archive_file))
-    with blaming(args.archive_file):
+    with naming_archive_in_errors(args.archive_file):
         predictor = predict._get_predictor(args)
 
     def lines() -> Iterator[tuple[dict[str, Any], str]]:

@@ -19,7 +19,7 @@ from qanet_plugin.archives.contents import stored_config
 from qanet_plugin.archives.locating import locate
 from qanet_plugin.archives.settings import is_ours
 from qanet_plugin.commands import evaluating, predicting, training
-from qanet_plugin.commands.base import report_errors
+from qanet_plugin.commands.base import DEVICE_HELP, report_errors
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.downloads import cached_copy
 from qanet_reader.files.writing import is_stream
@@ -49,12 +49,18 @@ class _Extended(Subcommand):
     def add_subparser(self, parser: argparse._SubParsersAction) -> argparse.ArgumentParser:
         subparser = super().add_subparser(parser)
         subparser.set_defaults(func=partial(self._choose, subparser.get_default("func")))
+        if subparser.get_default("cuda_device") is not None:
+            (option,) = (a for a in subparser._actions if a.dest == "cuda_device")
+            option.default, option.help = None, DEVICE_HELP
         return subparser
 
     def _choose(self, stock: Run, args: argparse.Namespace) -> None:
         if self.is_ours(args):
             report_errors(self.run, args)
         else:
+            args.cuda_device = (
+                -1 if getattr(args, "cuda_device", None) is None else args.cuda_device
+            )
             stock(args)
 
 

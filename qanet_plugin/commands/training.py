@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import torch
 from allennlp.commands.train import train_model
 from allennlp.common import Params
 from allennlp.modules.token_embedders.embedding import parse_embeddings_file_uri
@@ -22,7 +21,7 @@ from overrides import overrides
 from qanet_plugin.archives.contents import CONFIG_NAME, stored_config
 from qanet_plugin.archives.known_keys import check_keys, overridden
 from qanet_plugin.data.scores import is_score_file
-from qanet_plugin.devices import check_device
+from qanet_plugin.devices import check_device, first_device
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import existing, expand
 from qanet_reader.files.writing import PARTIAL_FILES, atomic_write
@@ -39,11 +38,12 @@ class _Config(Params):
 
 def run(args: argparse.Namespace) -> None:
     config = _Config(overridden(Params.from_file(args.param_path).params, args.overrides))
-    check_keys(config.params)
+    # A stopped run goes on with the keys that it began with, and AllenNLP refuses any others.
+    if not (args.recover and stored_config(Path(args.serialization_dir))):
+        check_keys(config.params)
     folder, recover, force = Path(args.serialization_dir), args.recover, args.force
     _shuffle_by_default(config.params)
-    for device in _devices(config.params):
-        check_device(device)
+    _check_devices(config.params)
     if force and not recover:
         _refuse_to_delete(folder, [args.param_path, *_inputs(config.params)])
         if _emptied_but_for_scores(folder):  # AllenNLP takes only an empty folder for a new run.
@@ -87,12 +87,11 @@ def _logs_fail_briefly() -> Iterator[None]:
         logging.raiseExceptions, threading.excepthook = before
 
 
-def _devices(config: dict[str, Any]) -> list[int]:
-    """Those that AllenNLP will choose."""
-    if devices := (config.get("distributed") or {}).get("cuda_devices"):
-        return devices
+def _check_devices(config: dict[str, Any]) -> None:
+    """Workers check their own, since a GPU in exclusive mode takes only one process."""
     device = config.get("trainer", {}).get("cuda_device")
-    return [device] if isinstance(device, int) else [0] * bool(torch.cuda.device_count())
+    if not config.get("distributed"):
+        check_device(device if isinstance(device, int) else first_device())
 
 
 def _inputs(node: Any) -> Iterator[str]:

@@ -25,7 +25,7 @@ from qanet_plugin.data.corpus import Corpus
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.data.teacher import Teacher
 from qanet_plugin.errors import InputError
-from qanet_plugin.tensors import send
+from qanet_plugin.tensors import Labels, WindowTensors, send
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import Window
 
@@ -93,7 +93,6 @@ class SquadV2Loader(DataLoader):
             raise InputError("data_loader: batch_size and batches_per_epoch must be at least 1.")
         self.batch_size = batch_size
         self.batches_per_epoch = batches_per_epoch
-        self.rounds_up = False  # For a trainer to set, if its model is blind to more padding.
         self.shuffle = shuffle  # Left open, a trainer turns it on.
         self._training = reader.training
         self._everything = reader.read_all(data_path)
@@ -169,6 +168,18 @@ class SquadV2Loader(DataLoader):
     def set_target_device(self, device: torch.device) -> None:
         self._device = device
 
+    def samples(self) -> list[tuple[WindowTensors, Labels]]:
+        """Two batches on the CPU, which leave the order of training as it is.
+
+        There are none unless all its batches have `batch_size` windows, and only words and labels.
+        """
+        windows, size = self._everything.windows, self.batch_size
+        if not self._training or self._teacher:
+            return []
+        chosen = (list(windows[:size]), list(windows[:: -max(1, len(windows) // size)][:size]))
+        made = [self._with_tensors(self._batch([w.example for w in some], some)) for some in chosen]
+        return [(own["inputs"], own["labels"]) for own in made if own["inputs"].has_only_words]
+
     def _with_tensors(self, batch: QuestionBatch) -> dict[str, Any]:
         if self._vocab is None:
             raise ValueError("This loader has no vocabulary yet. Call index_with(vocab) first.")
@@ -177,8 +188,6 @@ class SquadV2Loader(DataLoader):
         inputs, labels = batch.tensors(self._vocab, _CPU), batch.labels(_CPU)
         if self._teacher:
             batch = replace(batch, teacher_scores=self._teacher.scores_for(batch))
-        elif self.rounds_up and inputs.has_only_words:
-            inputs = inputs.rounded_up()
         return {"inputs": inputs, "labels": labels, "batch": batch}
 
     def _sent(self, made: dict[str, Any]) -> dict[str, Any]:

@@ -51,7 +51,7 @@ _FOR_ONE_KIND = _Declining(0.3, 0.1, 2.5)
 
 @DatasetReader.register("squad_v2")
 class SquadV2Reader(DatasetReader):
-    """Reads SQuAD 2.0 and 1.1 data. docs/components.md describes the settings.
+    """Reads SQuAD 2.0 and 1.1 data.
 
     By default every question is kept, whole. With `training`, labels are checked, the length
     limits skip questions, and a long passage gives one instance for each window that is kept.

@@ -15,16 +15,24 @@ from qanet_plugin.archives.known_keys import settings_of
 from qanet_plugin.archives.loading import load_model, opened_archive
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.from_files import WordVectorsFromFile
+from qanet_plugin.models.precision import StoredModel
 from qanet_plugin.models.read_verify import ReadVerify
 from qanet_plugin.models.span_reader import SpanReader
 
 _OWN_KEYS = ("type", "word_vectors", "reload_vectors")
 # The first three would hide the newly fitted ones.
-_NOT_INHERITED = ("threshold", "always_answer", "calibration", "teacher", "taught_prefix")
+_NOT_INHERITED = (
+    "threshold",
+    "always_answer",
+    "calibration",
+    "teacher",
+    "taught_prefix",
+    "precision",
+)
 
 
 @Model.register("finetuned")
-class Finetuned(Model):
+class Finetuned(StoredModel):
     """Builds the model of the archive `pretrained_file`, with that archive's weights.
 
     New words get their vectors from `word_vectors`. Any other key overrides the archive's setting.

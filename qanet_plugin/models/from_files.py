@@ -89,8 +89,8 @@ class TransformerVerifierFromFile(TransformerVerifier):
             body = {
                 name.removeprefix("body."): w for name, w in weights if name.startswith("body.")
             }
-            wanted = {name: weight.shape for name, weight in self.body.state_dict().items()}
-            if {name: weight.shape for name, weight in body.items()} != wanted:
+            expected = {name: weight.shape for name, weight in self.body.state_dict().items()}
+            if {name: weight.shape for name, weight in body.items()} != expected:
                 raise InputError(
                     f"{pretrained_file}: this is not a verifier_lm of the verifier's sizes."
                 )

@@ -84,6 +84,7 @@ class Member(nn.Module, FromParams):
                 "fitted. Build the archive again to use it.",
                 self._name,
             )
+        model.precision = None  # It is the outer model that is outer one.
         self.model = model.requires_grad_(False).eval()
         self.dataset_reader, self.shipped = reader, shipped
         self._windower = reader.windower
@@ -94,11 +95,11 @@ class Member(nn.Module, FromParams):
 
     def indexed(self, batch: QuestionBatch) -> QuestionBatch:
         """The batch as this member indexes it."""
-        given, wanted = batch.form.tokenizer_settings, self._windower.tokenizer_settings
-        if given != wanted:
+        outer, own = batch.form.tokenizer_settings, self._windower.tokenizer_settings
+        if outer != own:
             raise InputError(
-                f"{self._name} was trained with the tokenizer {wanted or 'squad_v2'}, and is given "
-                f"the tokens of {given or 'squad_v2'}. They must be the same."
+                f"{self._name} was trained with the tokenizer {own or 'squad_v2'}, and is outer "
+                f"the tokens of {outer or 'squad_v2'}. They must be the same."
             )
         return self._windower.adopt(batch)
 

@@ -17,9 +17,9 @@ from qanet_plugin.archives.settings import use_own_transformer
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError
-from qanet_plugin.models.transformer.graphs import quantized
 from qanet_plugin.models.transformer.loading import load_transformer
 from qanet_plugin.models.transformer.loss import label_loss
+from qanet_plugin.models.transformer.onnx_export import quantized
 from qanet_plugin.models.transformer.running import TorchTransformer, outputs_of
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.reading import Reading
@@ -42,7 +42,7 @@ _MOST_UNLIKELY = -2.0  # Log-odds.
 
 @Model.register("pretrained_reader")
 class PretrainedReader(WindowModel):
-    """docs/components.md describes the settings."""
+    """`model_name` is its name or its folder. With `int8` it answers under ONNX Runtime."""
 
     refits_calibration = True
 
@@ -56,7 +56,7 @@ class PretrainedReader(WindowModel):
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
-        if int8 and self.precision != "fp32":
+        if int8 and self.precision not in (None, "fp32"):
             raise InputError(f"pretrained_reader: int8 cannot be combined with {self.precision}.")
         self.network, self.cutter = load_transformer(model_name, load_weights)
         if self.network.span_head:
@@ -85,10 +85,8 @@ class PretrainedReader(WindowModel):
             raise InputError("pretrained_reader: it trains with neither int8 nor a teacher.")
         inputs = list(self.cutter.cut(batch.windows, batch.corpus.words))
         with self.autocast():
-            pairs = zip(inputs, outputs_of(self.network, inputs), strict=True)
-        return torch.stack(
-            [label_loss(o["logits"], p, batch.windows[p.row]) for p, o in pairs]
-        ).sum()
+            logits = outputs_of(self.network, inputs, ["logits"])["logits"]
+        return label_loss(logits, inputs, batch.windows).sum()
 
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:

@@ -21,10 +21,12 @@ from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.errors import InputError, plugin_errors
 from qanet_plugin.models.member import Member, ModelOfMembers
 from qanet_plugin.models.pretrained_reader import PretrainedReader
+from qanet_plugin.models.torch_reader import TorchReader
 from qanet_plugin.models.transformer.loss import distillation_loss, label_loss
 from qanet_plugin.models.transformer.running import TorchTransformer, outputs_of
 from qanet_plugin.models.transformer.verifier import ExcerptVerifier
-from qanet_plugin.models.window_model import Cut, TorchReader
+from qanet_plugin.models.window_model import Cut
+from qanet_plugin.tensors import send
 from qanet_reader.decoding.excerpts import as_window, excerpt_tokens
 from qanet_reader.decoding.predictions import Prediction
 from qanet_reader.decoding.verification import Verification, VerifierSettings
@@ -42,7 +44,10 @@ _RANKED_ONE_IN = 6  # Of the excerpts, for keeping the relevance. Each costs ano
 
 @Model.register("read_verify")
 class ReadVerify(ModelOfMembers):
-    """docs/components.md describes the settings."""
+    """`decision` weighs both networks' scores into an excerpt's log-odds of no answer, and
+    `ranking` into those that the question is about it. Only the verifier learns: from the labels,
+    from a `teacher` on the ids with `taught_prefix`, and from its own first relevance.
+    """
 
     refits_calibration = True
 
@@ -75,14 +80,14 @@ class ReadVerify(ModelOfMembers):
         self._teacher_name, self._taught_prefix = teacher, taught_prefix
         self._excerpt_noise = excerpt_noise
         self._relevance_weight = relevance_weight if verifier.network.span_head else 0.0
-        self._first_network: list[Any] = []  # In a list, so that it is not among the weights.
+        self._reference_network: list[Any] = []  # In a list, so that it is not among the weights.
         if verifier.is_pretrained:  # Otherwise an archive is being loaded.
             self.keep_relevance()
 
     def keep_relevance(self) -> None:
         """Training will keep the relevance as the verifier gives it now."""
         if self._relevance_weight:
-            self._first_network = [
+            self._reference_network = [
                 copy.deepcopy(self.verifier.network).requires_grad_(False).eval()
             ]
 
@@ -106,25 +111,24 @@ class ReadVerify(ModelOfMembers):
         excerpts = self._excerpts(self.reader.indexed(batch))
         inputs = list(self.verifier.cutter.cut(excerpts.windows, excerpts.corpus.words))
         with self.autocast():
-            outputs = outputs_of(self.verifier.network, inputs)
-        trusted, losses = self._trusted_teacher_scores(excerpts), []
-        for pieces, output in zip(inputs, outputs, strict=True):
-            loss = label_loss(output["logits"], pieces, excerpts.windows[pieces.row])
-            if teacher := trusted.get(pieces.row):
-                loss = (
-                    loss + distillation_loss(output["logits"], pieces, teacher, _TEMPERATURE)
-                ) / 2
-            losses.append(loss)
-        return (torch.stack(losses).sum() + self._relevance_loss(inputs, outputs)) / 2
+            outputs = outputs_of(self.verifier.network, inputs, ["logits", "relevance"])
+            relevance_loss = self._relevance_loss(inputs, outputs)
+        losses = label_loss(outputs["logits"], inputs, excerpts.windows)
+        if trusted := self._trusted_teacher_scores(excerpts):
+            teachers = [trusted.get(pieces.row) for pieces in inputs]
+            divergences = distillation_loss(outputs["logits"], inputs, teachers, _TEMPERATURE)
+            is_taught = send(np.array([scores is not None for scores in teachers]), self.device)
+            losses = torch.where(is_taught, (losses + divergences) / 2, losses)
+        return (losses.sum() + relevance_loss) / 2
 
     @overrides
     def evaluation_loss(
         self, batch: QuestionBatch, predictions: list[Prediction], reader_loss: Tensor
     ) -> Tensor:
         """The cross-entropy of the decision. The training loss would take a second reading."""
-        given = torch.tensor([prediction.no_answer_probability for prediction in predictions])
-        wanted = torch.tensor([float(not example.answers) for example in batch.examples])
-        return functional.binary_cross_entropy(given, wanted).to(self.device)
+        predicted = torch.tensor([prediction.no_answer_probability for prediction in predictions])
+        target = torch.tensor([float(not example.answers) for example in batch.examples])
+        return functional.binary_cross_entropy(predicted, target).to(self.device)
 
     def _excerpts(self, batch: QuestionBatch) -> QuestionBatch:
         """The reader has seen most training questions, so noise makes its choice fallible again."""
@@ -162,16 +166,15 @@ class ReadVerify(ModelOfMembers):
         teacher.int8 = self.device.type == "cpu"
         return [teacher.to(self.device).eval()]
 
-    def _relevance_loss(
-        self, inputs: Sequence[Pieces], outputs: list[dict[str, Tensor]]
-    ) -> Tensor | int:
-        if not self._first_network:
+    def _relevance_loss(self, inputs: Sequence[Pieces], outputs: dict[str, Tensor]) -> Tensor | int:
+        if not self._reference_network:
             return 0
-        rows = torch.randperm(len(inputs))[::_RANKED_ONE_IN].tolist()
+        rows = torch.randperm(len(inputs))[::_RANKED_ONE_IN]
         with torch.no_grad():
-            first = outputs_of(
-                self._first_network[0].to(self.device), [inputs[row] for row in rows]
-            )
-        wanted = torch.stack([output["relevance"] for output in first])
-        given = torch.stack([outputs[row]["relevance"] for row in rows]).float()
-        return self._relevance_weight * functional.huber_loss(given, wanted, reduction="sum")
+            reference = self._reference_network[0].to(self.device)
+            target = outputs_of(reference, [inputs[row] for row in rows], ["relevance"])[
+                "relevance"
+            ]
+        predicted = outputs["relevance"][send(rows, self.device)]
+        loss = functional.huber_loss(predicted.float(), target.float(), reduction="sum")
+        return self._relevance_weight * loss

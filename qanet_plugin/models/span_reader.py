@@ -1,6 +1,5 @@
 """The `span_reader` model: QANet or BiDAF, depending on its encoders."""
 
-from contextlib import AbstractContextManager
 from typing import Any, Optional
 
 from allennlp.common import Lazy, Params
@@ -18,9 +17,7 @@ from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.modules.distillation import states_loss
 from qanet_plugin.modules.embedders.word_encoder import WordEncoder
-from qanet_plugin.modules.encoders.acceleration.stack import AcceleratedStack
 from qanet_plugin.modules.features.base import Feature
-from qanet_plugin.modules.kernels import operators
 from qanet_plugin.modules.network import Pointer, ReaderNetwork
 from qanet_plugin.modules.reading import ReaderStates, Reading
 from qanet_plugin.modules.spans import sentinel_log_odds, span_loss
@@ -35,7 +32,9 @@ _SWITCHES = ("match_features", "close_matches")
 class SpanReader(WindowModel):
     """Points at the answer's first and last token, or at the sentinel.
 
-    docs/components.md describes the settings.
+    `word_dropout` is the share of a batch's words that lose their vector. `independent_span_loss`
+    weighs a second pointer, which has no sentinel. With `reread_question`, the model encoder reads
+    the question after the passage.
     """
 
     def __init__(
@@ -57,7 +56,6 @@ class SpanReader(WindowModel):
         highway_dropout: float = 0.0,
         independent_span_loss: float = 0.0,
         dropout: float = 0.1,
-        compile: bool = False,
         initializer: Optional[InitializerApplicator] = None,
         **kwargs: Any,
     ) -> None:
@@ -89,13 +87,8 @@ class SpanReader(WindowModel):
         self.independent_pointer = Pointer(self.network.widths) if independent_span_loss else None
         self.verifier = self.build_verifier(verifier) if verifier else None
         self._independent_span_loss = independent_span_loss
-        self._compile = compile
         if initializer:
             initializer(self)
-        if compile:
-            for encoder in self.modules():
-                if isinstance(encoder, AcceleratedStack):
-                    encoder.compile_sublayers()
 
     @staticmethod
     def settings_besides_arguments() -> dict[str, Any]:
@@ -108,16 +101,9 @@ class SpanReader(WindowModel):
             listed = params.params.get("features") or []
             kinds = [item["type"] if isinstance(item, dict) else item for item in listed]
             params["features"] = [name for name in switched_on if name not in kinds] + listed
+        params.pop("compile", None)  # Archives and stopped runs of format 3 may have it.
         use_own_files(params, extras.get("serialization_dir"))
         return super().from_params(params, *args, **extras)
-
-    @overrides
-    def autocast(self) -> AbstractContextManager[object]:
-        is_ours = isinstance(self.network.model_encoder, AcceleratedStack) and not self._compile
-        on_kernels = is_ours and self.device.type == "cpu"
-        if self.precision == "bf16" and on_kernels and operators.has_bfloat16():
-            return operators.bfloat16_products()
-        return super().autocast()
 
     def build_verifier(self, verifier: Lazy[Verifier]) -> Verifier:
         """A verifier that fits this reader."""
@@ -132,7 +118,7 @@ class SpanReader(WindowModel):
 
     @overrides
     def read(self, batch: QuestionBatch, labels: Optional[Labels]) -> Reading:
-        evidence = self.examine(batch.tensors(self.vocab, self.device), labels)
+        evidence = self.forward_tensors(batch.tensors(self.vocab, self.device), labels)
         if not (self.training and batch.teacher_scores):
             return evidence.reading
         loss = evidence.reading.loss + states_loss(evidence.states, batch.teacher_scores)
@@ -142,7 +128,7 @@ class SpanReader(WindowModel):
     def attention(self, batch: QuestionBatch) -> Tensor:
         return self.network(batch.tensors(self.vocab, self.device)).attention()
 
-    def examine(self, inputs: WindowTensors, labels: Optional[Labels] = None) -> Evidence:
+    def forward_tensors(self, inputs: WindowTensors, labels: Optional[Labels] = None) -> Evidence:
         states = self.network(inputs)
         start, end = self.pointer(states.modelled, states.passage_mask)
         no_answer = sentinel_log_odds(start.detach(), end.detach(), self.max_answer_length)

@@ -41,5 +41,5 @@ class VerifiedReader(ModelOfMembers):
         reader = cast(SpanReader, self.reader.model)
         with torch.no_grad():
             inputs = self.reader.indexed(batch).tensors(reader.vocab, self.device)
-            evidence = reader.examine(inputs, None if self.training else labels)
+            evidence = reader.forward_tensors(inputs, None if self.training else labels)
         return self.verifier(evidence._replace(reading=reader.calibrated(evidence.reading)), labels)

@@ -13,9 +13,12 @@ _RIDGE = 1e-3
 def scores_loss(reading: Reading, labels: Labels, teacher: TeacherScores) -> Tensor:
     """Where the answer would be, and, if teacher and label agree, whether there is one."""
     temperature = teacher.temperature
-    ours = torch.stack([reading.start, reading.end], dim=2)[:, 1:].float().clamp(min=-1e3)
-    theirs = (teacher.scores[:, 1:] / temperature).log_softmax(1)
-    spans = (theirs.exp() * (theirs - (ours / temperature).log_softmax(1))).sum((1, 2))
+    student_logits = torch.stack([reading.start, reading.end], dim=2)[:, 1:].float().clamp(min=-1e3)
+    teacher_log_probs = (teacher.scores[:, 1:] / temperature).log_softmax(1)
+    spans = (
+        teacher_log_probs.exp()
+        * (teacher_log_probs - (student_logits / temperature).log_softmax(1))
+    ).sum((1, 2))
     # A teacher that was trained on SQuAD wrongly declines many questions about other text.
     agrees = (teacher.no_answer > 0) == (labels.spans[:, 0] == 0)
     answerability = functional.binary_cross_entropy_with_logits(
@@ -38,24 +41,27 @@ def states_loss(states: ReaderStates, teacher: TeacherScores) -> Tensor:
     places = (rows * passage + columns)[in_passage]
     error = _unexplained(m1.flatten(0, 1).index_select(0, places), teacher.states[in_passage, 0])
     if states.reread is None:
-        late, wanted = m2.flatten(0, 1).index_select(0, places), teacher.states[in_passage, 1]
+        late, target = m2.flatten(0, 1).index_select(0, places), teacher.states[in_passage, 1]
     else:
         joined = torch.cat([m2, states.reread], dim=1).flatten(0, 1)
-        late, wanted = joined.index_select(0, teacher.places), teacher.states[:, 1]
+        late, target = joined.index_select(0, teacher.places), teacher.states[:, 1]
     return (
-        teacher.states_weight * (error + _unexplained(late, wanted)) / 2 * teacher.is_scored.sum()
+        teacher.states_weight * (error + _unexplained(late, target)) / 2 * teacher.is_scored.sum()
     )
 
 
-def _unexplained(ours: Tensor, theirs: Tensor) -> Tensor:
+def _unexplained(student_states: Tensor, teacher_states: Tensor) -> Tensor:
     """The mean squared error of the batch's best linear map, so the student needs no head."""
-    with torch.autocast(ours.device.type, enabled=False):
-        ours, theirs = ours.float() - ours.detach().float().mean(0), theirs - theirs.mean(0)
+    with torch.autocast(student_states.device.type, enabled=False):
+        student_states, teacher_states = (
+            student_states.float() - student_states.detach().float().mean(0),
+            teacher_states - teacher_states.mean(0),
+        )
         with torch.no_grad():  # At the best map, the error's gradient through the map is zero.
-            gram = ours.T @ ours
+            gram = student_states.T @ student_states
             gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-6)
-            weight = torch.linalg.solve(gram, ours.T @ theirs)
-        return functional.mse_loss(ours @ weight, theirs)
+            weight = torch.linalg.solve(gram, student_states.T @ teacher_states)
+        return functional.mse_loss(student_states @ weight, teacher_states)
 
 
 def principal_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:

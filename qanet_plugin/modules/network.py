@@ -13,11 +13,10 @@ from torch import Tensor, nn
 
 from qanet_plugin.errors import InputError
 from qanet_plugin.modules.attention import Trilinear, attention_flow
-from qanet_plugin.modules.basics import Dropout, Linear, look_up, masked
+from qanet_plugin.modules.basics import Dropout, look_up, masked
 from qanet_plugin.modules.embedders.word_encoder import WordEncoder
 from qanet_plugin.modules.features.base import Feature
 from qanet_plugin.modules.joined import Joined
-from qanet_plugin.modules.kernels import guards
 from qanet_plugin.modules.reading import ReaderStates
 from qanet_plugin.tensors import WindowTensors
 
@@ -35,14 +34,9 @@ class Pointer(nn.Module):
         self, modelled: tuple[Tensor, Tensor, Tensor], mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         m0, m1, m2 = modelled
-
-        def point(layer: nn.Linear, other: Tensor) -> Tensor:
-            if not guards.is_stock(layer, nn.Linear) or layer.bias is not None:
-                return masked(layer(torch.cat([m0, other], dim=2)).squeeze(2), mask).log_softmax(1)
-            weight, split = layer.weight[0], m0.size(2)
-            return masked(m0 @ weight[:split] + other @ weight[split:], mask).log_softmax(1)
-
-        return point(self.start, m1), point(self.end, m2)
+        start = self.start(torch.cat([m0, m1], dim=2)).squeeze(2)
+        end = self.end(torch.cat([m0, m2], dim=2)).squeeze(2)
+        return masked(start, mask).log_softmax(1), masked(end, mask).log_softmax(1)
 
 
 class ReaderNetwork(nn.Module):
@@ -83,9 +77,9 @@ class ReaderNetwork(nn.Module):
         self.words = words
         self.embedding_encoder = embedding_encoder
         self._feature_names = [self._add_feature(feature) for feature in features]
-        self.question_projection = Linear(4 * encoded, before) if reread_question else None
+        self.question_projection = nn.Linear(4 * encoded, before) if reread_question else None
         self.attention = attention or Trilinear(encoded)
-        self.projection = Linear(4 * encoded, before)
+        self.projection = nn.Linear(4 * encoded, before)
         self.model_encoder = model_encoder
         self.end_encoder = end_encoder
         self.dropout = Dropout(dropout)

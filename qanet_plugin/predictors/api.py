@@ -6,7 +6,7 @@ from typing import Any
 from qanet_plugin.archives.locating import DEFAULT_MODEL
 from qanet_plugin.errors import InputError
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
-from qanet_plugin.storage.locations import expand, local_path
+from qanet_plugin.storage.locations import expand
 from qanet_reader.api import BaseReader
 from qanet_reader.pipeline import Pipeline
 
@@ -33,15 +33,14 @@ class Reader(BaseReader):
         cls,
         path: str | os.PathLike = DEFAULT_MODEL,
         *,
-        cuda_device: int = -1,
+        cuda_device: int | None = None,
         overrides: dict[str, Any] | None = None,
-        onnx: str | os.PathLike | None = None,
     ) -> "Reader":
         """Open a `model.tar.gz`, a run's folder, a shipped model or a Hugging Face reader.
 
-        `overrides` changes its config: `{"model.threshold": 0.3}`.
+        It takes the first GPU, if there is one; a `cuda_device` of -1 is the CPU. `overrides`
+        changes its config: `{"model.threshold": 0.3}`.
         """
-        reader = cls(SpanReaderPredictor.load(path, cuda_device, overrides, onnx))
-        graph = onnx and os.fspath(local_path(onnx).absolute())
-        reader.remember(expand(path), cuda_device=cuda_device, overrides=overrides, onnx=graph)
+        reader = cls(SpanReaderPredictor.load(path, cuda_device, overrides))
+        reader.remember(expand(path), cuda_device=cuda_device, overrides=overrides)
         return reader

@@ -78,7 +78,7 @@ class InterpretablePredictor(Predictor):
         window = None
         if instances:
             batch = batch_of_instances(instances, model.vocab, model.device)
-            window = model.pipeline(reader.batch).findings(batch)[0].window
+            window = model.pipeline(reader.batch).span_candidates(batch)[0].window
         if window is None:
             raise InputError("There is nothing to interpret: the context is empty.")
         context, offsets = example.contexts[window.context_index], window.passage.offsets

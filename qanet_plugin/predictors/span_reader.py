@@ -10,15 +10,15 @@ from allennlp.models import Model
 from allennlp.predictors import Predictor
 from overrides import overrides
 
+from qanet_plugin.acceleration.choosing import accelerate
 from qanet_plugin.archives.loading import load_model
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.instance_batches import batch_of_instances
 from qanet_plugin.data.instances import SOURCE, metadata_of, update_source
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError, plugin_errors
-from qanet_plugin.models.window_model import TorchReader, WindowModel
+from qanet_plugin.models.window_model import WindowModel
 from qanet_plugin.predictors.interpretable import InterpretablePredictor
-from qanet_plugin.predictors.onnx import ArchiveGraph
 from qanet_plugin.storage.locations import PathOrStr
 from qanet_reader import lines
 from qanet_reader.pipeline import Pipeline
@@ -27,18 +27,9 @@ from qanet_reader.text.examples import Example
 
 @Predictor.register("span_reader")
 class SpanReaderPredictor(InterpretablePredictor):
-    """One result for each input, in order. An input that cannot be used gives an `error`.
+    """One result for each input, in order. An input that cannot be used gives an `error`."""
 
-    `onnx` names a file from `allennlp export-onnx`, to run in place of the PyTorch network.
-    """
-
-    def __init__(
-        self,
-        model: Model,
-        dataset_reader: DatasetReader,
-        frozen: bool = True,
-        onnx: Optional[str] = None,
-    ) -> None:
+    def __init__(self, model: Model, dataset_reader: DatasetReader, frozen: bool = True) -> None:
         if not isinstance(model, WindowModel) or not isinstance(dataset_reader, SquadV2Reader):
             raise InputError(
                 "Answering questions needs one of qanet-plugin's readers and a squad_v2 dataset "
@@ -46,26 +37,23 @@ class SpanReaderPredictor(InterpretablePredictor):
             )
         super().__init__(model, dataset_reader, frozen)
         self.model, self.reader = model, dataset_reader
-        self._network = TorchReader(model, ArchiveGraph(onnx, model).read) if onnx else None
+        accelerate(model, model.device)
         self._inputs_seen = 0
 
     @classmethod
     def load(
         cls,
         path: PathOrStr,
-        cuda_device: int = -1,
+        cuda_device: int | None = None,
         settings: Optional[dict[str, Any]] = None,
-        onnx: Optional[PathOrStr] = None,
     ) -> "SpanReaderPredictor":
         """Like `from_path`, without importing every plugin. `settings` overrides the config."""
         archive = load_model(path, cuda_device, settings)
-        return cls(
-            archive.model, archive.validation_dataset_reader, onnx=str(onnx) if onnx else None
-        )
+        return cls(archive.model, archive.validation_dataset_reader)
 
     @property
     def pipeline(self) -> Pipeline:
-        return self.model.pipeline(self._cut, self._network)
+        return self.model.pipeline(self._cut)
 
     def _cut(self, examples: Sequence[Example]) -> QuestionBatch:
         if not self.reader.makes_own_instances:
@@ -102,7 +90,7 @@ class SpanReaderPredictor(InterpretablePredictor):
         copies = [Instance(dict(instance.fields)) for instance in instances]
         for copy in copies:  # One result for each, even for two instances of one question.
             update_source(copy, example=replace(metadata_of(copy)[SOURCE].example))
-        predictions = self.model.predict(self._batch(copies), self._network) if copies else []
+        predictions = self.model.predict(self._batch(copies)) if copies else []
         pairs = zip(copies, predictions, strict=True)
         return [
             {"id": metadata_of(copy)["id"], **prediction.to_json()} for copy, prediction in pairs

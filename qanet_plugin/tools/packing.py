@@ -16,9 +16,9 @@ from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.embedders.word_vectors import WordVectors
 from qanet_plugin.modules.extractive import rounded_rows
 from qanet_plugin.modules.verifier.pooled import PooledVerifier
-from qanet_plugin.predictors.onnx import fingerprint
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
+from qanet_plugin.storage.weights import fingerprint
 from qanet_reader.exported.loading import SHIPPED as RUNTIME_MODELS
 from qanet_reader.text.arrays import UNKNOWN
 

@@ -16,10 +16,10 @@ from qanet_plugin.data.scores import STATE_SHAPE, STATE_STEP, ScoreFile, Scores,
 from qanet_plugin.errors import InputError
 from qanet_plugin.models.pretrained_reader import PretrainedReader
 from qanet_plugin.modules.distillation import principal_components
-from qanet_plugin.predictors.onnx import fingerprint
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
-from qanet_reader.decoding.answers import Findings, decide, findings_of
+from qanet_plugin.storage.weights import fingerprint
+from qanet_reader.decoding.answers import SpanCandidates, candidates_of, decide
 from qanet_reader.decoding.spans import log_softmax
 from qanet_reader.files.writing import atomic_write
 from qanet_reader.protocols import WindowScores
@@ -37,7 +37,7 @@ def teach(
     *,
     labelled: str | None = None,
     states: bool = True,
-    cuda_device: int = -1,
+    cuda_device: int | None = None,
     overrides: dict[str, Any] | None = None,
 ) -> dict[str, int]:
     """Add the questions that `output` lacks. `labelled` gets those with no answers, answered."""
@@ -121,8 +121,10 @@ def _labelled(
 ) -> Iterator[dict[str, Any]]:
     """The unlabelled questions that the teacher declines, or answers with some confidence."""
     for example in (example for example in examples if example.answers is None):
-        findings = _findings(example, store.of(example), loaded.model.max_answer_length)
-        prediction = decide(example, findings, loaded.model.threshold)
+        span_candidates = _span_candidates(
+            example, store.of(example), loaded.model.max_answer_length
+        )
+        prediction = decide(example, span_candidates, loaded.model.threshold)
         if prediction.candidates and (not prediction.answer or prediction.score >= _SURE):
             answers = (
                 [{"text": prediction.answer, "answer_start": prediction.start}]
@@ -133,7 +135,7 @@ def _labelled(
             yield asked | {"answers": answers, "model_labelled": True}
 
 
-def _findings(example: Example, stored: list[Scores], max_length: int) -> Findings:
+def _span_candidates(example: Example, stored: list[Scores], max_length: int) -> SpanCandidates:
     words: list[str] = []
 
     def text(tokens: list[str], offsets: np.ndarray) -> Text:
@@ -148,4 +150,4 @@ def _findings(example: Example, stored: list[Scores], max_length: int) -> Findin
         window = Window(example, 0, 0, question, passage, UNLABELLED, UNLABELLED)
         start, end = np.pad(scores.scores, ((1, 0), (0, 0))).T
         scored.append(WindowScores(window, start, end, scores.no_answer))
-    return findings_of(scored, words, max_length)
+    return candidates_of(scored, words, max_length)

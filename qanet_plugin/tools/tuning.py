@@ -16,8 +16,8 @@ from qanet_plugin.metrics.answer_scores import Outcome, outcome_of
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.metrics.thresholds import fit_threshold, threshold_for_precision
 from qanet_plugin.metrics.uncertainty import calibration, fit_calibration, fit_logistic
+from qanet_plugin.models.deciding import UNCALIBRATED
 from qanet_plugin.models.read_verify import ReadVerify
-from qanet_plugin.models.window_model import UNCALIBRATED
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_reader.decoding.answers import declines
@@ -36,7 +36,7 @@ def tune(
     precision: float | None = None,
     calibrate: bool = False,
     keep_decision: bool = False,
-    cuda_device: int = -1,
+    cuda_device: int | None = None,
 ) -> dict[str, float]:
     """Copy an archive with a new threshold, and return its metrics on the data."""
     refuse_to_overwrite([output], [*files_of(archive), data])
@@ -48,7 +48,7 @@ def tune(
 
 
 def build_ensemble(
-    members: Sequence[str], data: str, output: str, *, cuda_device: int = -1
+    members: Sequence[str], data: str, output: str, *, cuda_device: int | None = None
 ) -> dict[str, float]:
     """Write one archive that averages the others, and return its metrics on the data."""
     sources = [str(locate(archive)) for archive in members]
@@ -98,7 +98,7 @@ def _outcomes(
 def _fit_decision(predictor: SpanReaderPredictor, examples: list[Example]) -> dict[str, float]:
     """A logistic regression of "no answer" on what both networks make of the best excerpt."""
     pairs = zip(predictor.pipeline.answer(examples, progress=True), examples, strict=True)
-    rows = [(p.leads[0].features, not example.answers) for p, example in pairs if p.leads]
+    rows = [(p.excerpts[0].features, not example.answers) for p, example in pairs if p.excerpts]
     names = [name for name in DECISION_FEATURES if name != "bias"]
     weights, bias = fit_logistic(
         [[f[name] for name in names] for f, _ in rows], [r[1] for r in rows]
@@ -110,7 +110,7 @@ def _fit_and_write(
     contents: Contents,
     examples: list[Example],
     output: str,
-    cuda_device: int,
+    cuda_device: int | None,
     precision: float | None = None,
     calibrate: bool = False,
     threshold: float | None = None,

@@ -5,7 +5,10 @@ from typing import Any
 
 from allennlp.evaluation import Evaluator, SimpleEvaluator
 from allennlp.evaluation.serializers.serializers import Serializer
+from allennlp.models import Model
 from overrides import overrides
+
+from qanet_plugin.acceleration.choosing import accelerate
 
 
 class _PredictionLines(Serializer):
@@ -25,7 +28,8 @@ class SquadV2Evaluator(SimpleEvaluator):
         super().__init__(batch_serializer=_PredictionLines(), cuda_device=cuda_device)
 
     @overrides(check_signature=False)
-    def __call__(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        metrics = super().__call__(*args, **kwargs)
+    def __call__(self, model: Model, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        accelerate(model, next(model.parameters()).device)
+        metrics = super().__call__(model, *args, **kwargs)
         print(json.dumps(metrics, indent=2))
         return metrics

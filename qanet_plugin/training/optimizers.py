@@ -56,6 +56,8 @@ class Muon(Optimizer, torch.optim.AdamW):
     match one of the `parameter_groups` get AdamW with that group's settings.
     """
 
+    takes_tensor_rates = True  # So a CUDA graph can hold its step.
+
     def __init__(
         self,
         model_parameters: NamedParameters,
@@ -107,12 +109,12 @@ class Muon(Optimizer, torch.optim.AdamW):
             velocities = [self._velocity(parameter) for parameter in group]
             torch._foreach_lerp_(velocities, gradients, 1 - momentum)
             nesterov = torch._foreach_lerp(gradients, velocities, momentum)
-            updates = orthogonalize(torch.stack(nesterov)).contiguous().unbind()
+            updates = orthogonalize(torch.stack(nesterov)) * (rate * 0.2 * max(shape) ** 0.5)
             torch._foreach_mul_(group, 1 - rate * matrices["weight_decay"])
-            torch._foreach_sub_(group, updates, alpha=rate * 0.2 * max(shape) ** 0.5)
+            torch._foreach_sub_(group, updates.contiguous().unbind())
 
     def _velocity(self, parameter: Any) -> Tensor:
         state = self.state[parameter]
         if not state:  # AdamW expects a step count in every state that it loads.
-            state.update(step=torch.zeros(()), velocity=torch.zeros_like(parameter))
+            state.update(step=parameter.new_zeros(()), velocity=torch.zeros_like(parameter))
         return state["velocity"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qanet_reader.decoding.answers import Findings, decide, findings_of
+from qanet_reader.decoding.answers import SpanCandidates, candidates_of, decide
 from qanet_reader.decoding.predictions import Attention, Prediction
 from qanet_reader.decoding.verification import Verification
 from qanet_reader.errors import InputError
@@ -18,7 +18,7 @@ from qanet_reader.threads import threaded_map
 
 @dataclass(frozen=True)
 class Decision:
-    """When to decline, and how long an answer may be. docs/components.md describes each."""
+    """When to decline, and how long an answer may be. `min_score` is the best span's least."""
 
     threshold: float
     always_answer: bool
@@ -76,16 +76,21 @@ class Pipeline:
     def answer_windows(self, batch: WindowBatch) -> list[Prediction]:
         """For questions that are already cut into windows, as a data loader's are."""
         predictions = []
-        for example, findings in zip(batch.examples, self.findings(batch), strict=True):
+        for example, span_candidates in zip(
+            batch.examples, self.span_candidates(batch), strict=True
+        ):
             prediction = decide(
-                example, findings, self.decision.threshold_for(example), self.decision.min_score
+                example,
+                span_candidates,
+                self.decision.threshold_for(example),
+                self.decision.min_score,
             )
             if example.attention:
-                prediction = replace(prediction, attention=self._attention(batch, findings))
+                prediction = replace(prediction, attention=self._attention(batch, span_candidates))
             predictions.append(prediction)
         return predictions
 
-    def findings(self, batch: WindowBatch) -> list[Findings]:
+    def span_candidates(self, batch: WindowBatch) -> list[SpanCandidates]:
         """Each question's best spans and its probability of no answer, before any threshold."""
         by_question: dict[int, list[WindowScores]] = {id(e): [] for e in batch.examples}
         for scores in self.reader.score(batch):
@@ -97,11 +102,11 @@ class Pipeline:
         words, longest = batch.corpus.words, self.decision.max_answer_length
         questions = [by_question[id(example)] for example in batch.examples]
         if self.verification:
-            return self.verification.findings(questions, words, longest)
-        return [findings_of(scored, words, longest) for scored in questions]
+            return self.verification.span_candidates(questions, words, longest)
+        return [candidates_of(scored, words, longest) for scored in questions]
 
-    def _attention(self, batch: WindowBatch, findings: Findings) -> Attention:
-        if (window := findings.window) is None:
+    def _attention(self, batch: WindowBatch, span_candidates: SpanCandidates) -> Attention:
+        if (window := span_candidates.window) is None:
             return Attention([], [], [], [])
         passage, question = map(batch.corpus.spelt, (window.passage, window.question))
         return Attention(

@@ -41,7 +41,6 @@ def snapshot(folder):
         "evaluate model data.json --output-file old --predictions-output-file ./old",
         "evaluate run data.json --output-file run/vocabulary/tokens.txt",
         "predict model asked --weights-file old --output-file old",
-        'predict model asked --predictor-args {"onnx":"old"} --output-file old',
         "export-onnx run run/weights.th",
         "squad-tune run data.json --output-file run/config.json",
         'train config.json -s run --force -o {"train_data_path":"run/config.json"}',

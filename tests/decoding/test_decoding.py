@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from qanet_plugin.modules.basics import masked
 from qanet_plugin.modules.spans import best_span, sentinel_log_odds
-from qanet_reader.decoding.answers import Findings, decide, findings_of
+from qanet_reader.decoding.answers import SpanCandidates, candidates_of, decide
 from qanet_reader.decoding.spans import ranked_spans
 from qanet_reader.protocols import WindowScores
 from qanet_reader.text.windows import UNLABELLED, Text, Window
@@ -58,12 +58,12 @@ def test_a_span_that_two_windows_share_is_listed_once_with_its_better_score():
     )
     pointers = (np.log([1, 0.5, 0.5]), np.log([1, 0.1, 0.9]))
     scored = [WindowScores(window, pointer, pointer, -50) for pointer in pointers]
-    spans = findings_of(scored, ["a", "cat"], 1).log_scores
+    spans = candidates_of(scored, ["a", "cat"], 1).log_scores
     assert list(spans) == [(0, 2, 5), (0, 0, 1)]
     assert np.exp(list(spans.values())) == pytest.approx([0.81, 0.25])
 
 
 def test_a_declined_question_still_lists_its_candidates():
-    prediction = decide(example("Q?", "a cat"), Findings(0.8, {(0, 2, 5): -2}), threshold=0.5)
+    prediction = decide(example("Q?", "a cat"), SpanCandidates(0.8, {(0, 2, 5): -2}), threshold=0.5)
     assert (prediction.answer, prediction.start, prediction.end) == ("", None, None)
     assert prediction.candidates[0].answer == "cat"

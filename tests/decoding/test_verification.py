@@ -70,7 +70,7 @@ def verify(runtime):
         batch = runtime.pipeline.cut([asked := Example(0, "Who?", contexts)])
         scored = [pointing_at(window, 0) for window in batch.windows]
         verification = Verification(Scripted(cutter), cutter, settings, (1, 0))
-        return decide(asked, verification.findings([scored], batch.corpus.words, 1)[0], 0.5)
+        return decide(asked, verification.span_candidates([scored], batch.corpus.words, 1)[0], 0.5)
 
     return run
 
@@ -85,4 +85,4 @@ def test_more_text_does_not_turn_a_refusal_into_an_answer(verify):
     alone, among = verify("Ada rang bells"), verify(*["Ada fed cats"] * 12, "Ada rang bells")
     assert alone.answer == among.answer == ""
     assert among.no_answer_probability == pytest.approx(alone.no_answer_probability, abs=1e-4)
-    assert among.leads[0].context_index == 12
+    assert among.excerpts[0].context_index == 12

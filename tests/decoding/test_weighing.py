@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from qanet_reader.decoding.answers import decide, findings_of
+from qanet_reader.decoding.answers import candidates_of, decide
 from qanet_reader.protocols import WindowScores
 from qanet_reader.text.examples import Example
 from qanet_reader.text.windows import UNLABELLED, Text, Window
@@ -28,7 +28,7 @@ def answer(question, *read, top_k=1):
         others = len(window.passage.ids) - 1
         pointer = np.log([1, first**0.5, *[(1 - first**0.5) / others] * others])
         scored.append(WindowScores(window, pointer, pointer, math.log(none / (1 - none))))
-    return decide(example, findings_of(scored, words, 30), threshold=0.5)
+    return decide(example, candidates_of(scored, words, 30), threshold=0.5)
 
 
 def test_a_lone_windows_score_is_the_readers_own():

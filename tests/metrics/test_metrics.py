@@ -8,7 +8,7 @@ from qanet_plugin.metrics.answer_scores import exact_and_f1, outcome, outcome_of
 from qanet_plugin.metrics.squad_v2 import SquadV2Metric, summarize
 from qanet_plugin.metrics.thresholds import best_threshold, fit_threshold, threshold_for_precision
 from qanet_plugin.metrics.uncertainty import bootstrap, calibration
-from qanet_reader.decoding.answers import Findings, decide
+from qanet_reader.decoding.answers import SpanCandidates, decide
 from qanet_reader.pipeline import Decision
 from tests.support import example
 
@@ -79,7 +79,7 @@ def test_a_fitted_score_is_the_one_that_the_stored_threshold_gets(questions, ear
     def outcomes(threshold):
         for gold, probability, score in questions:
             asked = example("Who?", "Then a cat sat.", gold)
-            found = Findings(probability, {(0, 7, 10): np.log(score)})
+            found = SpanCandidates(probability, {(0, 7, 10): np.log(score)})
             prediction = decide(asked, found, threshold, min_score)
             yield outcome_of(prediction, asked, Decision(threshold, False, 30, min_score))
 

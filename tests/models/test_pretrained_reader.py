@@ -11,7 +11,7 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 from benchmarks.reference import compare
 from qanet_plugin import InputError, Reader
 from qanet_plugin.archives import hub
-from qanet_plugin.models.transformer.graphs import quantized
+from qanet_plugin.models.transformer.onnx_export import quantized
 from qanet_plugin.modules.extractive import Extractive
 from qanet_reader.text.pieces import Pieces
 from tests.support import (

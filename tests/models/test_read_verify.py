@@ -94,7 +94,9 @@ def test_the_verifier_learns_and_keeps_its_relevance(ranker, tmp_path, relevance
     for step in range(61):
         if step % 60 == 0:
             predictions = model.eval().predict(batch["batch"])
-            relevances.append(torch.tensor([p.leads[0].features["relevance"] for p in predictions]))
+            relevances.append(
+                torch.tensor([p.excerpts[0].features["relevance"] for p in predictions])
+            )
         optimizer.zero_grad()
         (loss := model.train()(**batch)["loss"]).backward()
         optimizer.step()
@@ -143,9 +145,9 @@ def test_a_plain_encoder_or_a_trained_reader_can_be_the_verifier(fixture, reques
     archive = train(
         "pretrained_verifier", tmp_path / "run", **over_tiny(request.getfixturevalue(fixture))
     )
-    (lead,) = Reader.load(archive).answer("When?", URANUS).leads
-    assert lead.features["relevance"] == 0
-    assert lead.features["verifier"] != 0
+    (excerpt,) = Reader.load(archive).answer("When?", URANUS).excerpts
+    assert excerpt.features["relevance"] == 0
+    assert excerpt.features["verifier"] != 0
 
 
 @pytest.mark.parametrize("portable", [False, True])

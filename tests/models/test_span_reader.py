@@ -87,7 +87,7 @@ def test_the_loss_is_the_pointers_cross_entropy_plus_the_independent_span_loss(t
         "qanet", tmp_path, model__verifier=None, model__independent_span_loss=0.5
     )
     model, batch = trainer.model.eval(), next(iter(trainer.data_loader))["batch"]
-    evidence = model.examine(batch.tensors(model.vocab, CPU), batch.labels(CPU))
+    evidence = model.forward_tensors(batch.tensors(model.vocab, CPU), batch.labels(CPU))
     m0, m1, m2 = evidence.states.modelled
     expected = 0
     for row, window in enumerate(batch.windows):
@@ -150,7 +150,9 @@ def test_each_dropout_changes_the_reading_in_training_alone(setting, tmp_path):
         if isinstance(layer, Dropout) and layer.rate != 0.37:
             layer.rate = 0
     for is_training in (True, False):
-        first, second = (model.train(is_training).examine(inputs).reading.start for _ in range(2))
+        first, second = (
+            model.train(is_training).forward_tensors(inputs).reading.start for _ in range(2)
+        )
         assert first.equal(second) != is_training
 
 
@@ -202,10 +204,12 @@ def test_half_precision_trains_and_predicts_like_full_precision(name, precision,
         archive = train(name, tmp_path / setting, model__precision=setting, **steps)
         losses.append(json.loads(archive.with_name("metrics.json").read_text())["training_loss"])
     assert losses[1] == pytest.approx(losses[0], rel=0.1)  # Their dropout masks differ.
-    half = Reader.load(archive).answer_batch(PAIRS)
+    half = Reader.load(archive, overrides={"model.precision": precision}).answer_batch(PAIRS)
     full = Reader.load(archive, overrides={"model.precision": "fp32"}).answer_batch(PAIRS)
     assert probabilities(half) == pytest.approx(probabilities(full), abs=0.03)
     assert probabilities(half) != probabilities(full)
+    # The stored precision was chosen for training, and does not round a CPU's answers.
+    assert probabilities(Reader.load(archive).answer_batch(PAIRS)) == probabilities(full)
 
 
 @pytest.mark.parametrize(

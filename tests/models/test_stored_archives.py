@@ -6,7 +6,9 @@ import tarfile
 
 import pytest
 
+import qanet_reader
 from qanet_plugin import Reader
+from qanet_plugin.archives.loading import opened_archive
 from tests.support import FIXTURES, URANUS, read_lines, write_lines
 
 FOLDER = FIXTURES / "archives"
@@ -33,13 +35,27 @@ def test_a_stopped_run_goes_on_to_the_result_that_it_would_have_had(tmp_path, al
     assert Reader.load(tmp_path / "model.tar.gz").answer("Who?", URANUS).candidates
 
 
-def test_a_stored_graph_still_runs_beside_its_archive(tmp_path):
-    pytest.importorskip("onnxruntime")
+def test_a_graph_of_format_1_is_made_again_from_its_archive(tmp_path, allennlp):
     (tmp_path / "graph").write_bytes(gzip.decompress((FOLDER / "finetuned.onnx.gz").read_bytes()))
-    reader = Reader.load(FOLDER / "finetuned.tar.gz", onnx=tmp_path / "graph")
+    with pytest.raises(qanet_reader.InputError, match="export-onnx` on its archive again"):
+        qanet_reader.Reader.load(tmp_path / "graph")
+    allennlp("export-onnx", FOLDER / "finetuned.tar.gz", tmp_path / "graph")
+    reader = qanet_reader.Reader.load(tmp_path / "graph")
     for case in EXPECTED["finetuned.tar.gz"]:
         found = reader.answer(case["question"], case["context"])
         assert found.candidates[0].score == pytest.approx(case["best_score"], rel=1e-2)
+
+
+def test_an_archive_that_was_compiled_opens_and_a_new_config_is_told(tmp_path, allennlp):
+    with opened_archive(FOLDER / "qanet.tar.gz") as contents:
+        (config := contents.config())["model"]["compile"] = True
+        contents.set_config(config)
+        contents.save(tmp_path / "compiled.tar.gz")
+    reader = Reader.load(tmp_path / "compiled.tar.gz", overrides={"model.threshold": 0.5})
+    assert reader.answer("When was Uranus discovered?", URANUS).answer == "1781"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(SystemExit, match=r"model\.compile.* is gone"):
+        allennlp("train", tmp_path / "config.json", "-s", tmp_path / "run")
 
 
 def test_an_ensemble_that_was_tuned_without_its_members_calibration_says_so(caplog):

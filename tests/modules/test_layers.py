@@ -1,18 +1,17 @@
 import pytest
 import torch
 from allennlp.data import Vocabulary
-from allennlp.modules import Highway as StockHighway
 from allennlp.modules.seq2seq_encoders import LstmSeq2SeqEncoder
 from torch.nn.utils import prune
 
 from qanet_plugin.models.from_files import CharCnnFromFile
 from qanet_plugin.modules.attention import Trilinear, attention_flow
-from qanet_plugin.modules.basics import Dropout, Highway, masked
+from qanet_plugin.modules.basics import Dropout, masked
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
 from qanet_plugin.modules.encoders.lstm import PaddedBiLstm
 from qanet_plugin.modules.features.match_features import word_matches
 from qanet_plugin.modules.network import Pointer
-from tests.support import lengths_to_mask, randomize
+from tests.support import accelerated, lengths_to_mask, randomize
 
 CHARACTERS = Vocabulary(tokens_to_add={"token_characters": list("abcdefg")})
 
@@ -69,12 +68,6 @@ def test_char_cnn_starts_from_a_pretrained_matrix_and_trains_it(tmp_path):
     assert layer.embedding.weight.requires_grad
 
 
-def test_highway_equals_allennlps(backend):
-    ours, stock, x = Highway(10, 2), StockHighway(10, 2), torch.randn(3, 4, 10)
-    stock.load_state_dict(ours.state_dict())
-    torch.testing.assert_close(ours(x), stock(x))
-
-
 def test_the_padded_lstm_equals_allennlps_packed_one():
     ours = PaddedBiLstm(input_size=4, hidden_size=3, num_layers=2)
     stock = LstmSeq2SeqEncoder(4, 3, num_layers=2, bidirectional=True)
@@ -112,8 +105,8 @@ def test_the_pointer_reads_m0_with_m1_and_m0_with_m2():
         torch.testing.assert_close(found[0, :3], expected)
 
 
-def test_dropout_drops_its_share_keeps_the_mean_and_is_off_in_evaluation():
-    layer, ones = Dropout(0.2), torch.ones(333, 301)
+def test_dropout_drops_its_share_keeps_the_mean_and_is_off_in_evaluation(backend):
+    layer, ones = accelerated(Dropout(0.2)), torch.ones(333, 301)
     dropped = layer(ones)
     assert dropped.unique().tolist() == [0, 1.25]
     assert (dropped == 0).float().mean().item() == pytest.approx(0.2, abs=0.005)

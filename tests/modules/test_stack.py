@@ -8,19 +8,19 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qanet_plugin import InputError
-from qanet_plugin.modules.encoders.acceleration.packed import PackedSublayer
+from qanet_plugin.acceleration.cpu.packed import PackedSublayer
 from qanet_plugin.modules.encoders.causal_transformer import CausalTransformer
 from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.encoders.sublayers import Convolution, SelfAttention, Sublayer
-from tests.support import lengths_to_mask, randomize
+from tests.support import accelerated, lengths_to_mask, randomize
 
 WIDTH = 16
 
 
 def blocks(**settings):
     defaults = {"hidden_size": WIDTH, "num_heads": 2, "num_blocks": 2, "num_convolutions": 2}
-    return randomize(QaNetBlocks(**defaults | settings))
+    return accelerated(randomize(QaNetBlocks(**defaults | settings)))
 
 
 def naive_norm(layer, x):
@@ -55,8 +55,7 @@ def test_the_encoder_equals_the_papers_equations(backend):
     for index, layer in enumerate(encoder.sublayers):
         expected = expected + signal * (index % 4 == 0)
         expected = expected + naive_branch(layer, naive_norm(layer.norm, expected))
-    for forward in (QaNetBlocks.forward, SublayerStack.forward):
-        torch.testing.assert_close(forward(encoder, x[None])[0], naive_norm(encoder.norm, expected))
+    torch.testing.assert_close(encoder(x[None])[0], naive_norm(encoder.norm, expected))
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -132,14 +131,6 @@ def test_the_position_signal_is_not_trained():
     assert all(name.startswith(("sublayers.", "norm.")) for name in blocks().state_dict())
 
 
-@pytest.mark.parametrize("length", [512, 513])
-def test_a_long_text_has_the_signal_of_a_short_one_and_goes_on(length):
-    encoder = blocks()
-    signal = encoder._signal_for(torch.zeros(1, length, WIDTH))
-    torch.testing.assert_close(signal[:9], encoder._signal_for(torch.zeros(1, 9, WIDTH)))
-    assert signal[-1, 0].item() == pytest.approx(math.sin(length - 1), abs=1e-5)
-
-
 def test_heads_must_divide_the_hidden_size():
     with pytest.raises(
         InputError, match=r"num_heads \(8\) does not divide its hidden_size \(100\)"
@@ -148,39 +139,9 @@ def test_heads_must_divide_the_hidden_size():
 
 
 def test_a_causal_transformer_sees_only_the_past(backend):
-    body = CausalTransformer(4, hidden_size=WIDTH, num_blocks=2).eval()
+    body = accelerated(CausalTransformer(4, hidden_size=WIDTH, num_blocks=2)).eval()
     x, mask = torch.randn(1, 90, WIDTH), torch.ones(1, 90, dtype=torch.bool)
     whole = body(x, mask)
     torch.testing.assert_close(whole[:, :70], body(x[:, :70], mask[:, :70]))
     x[0, 0] = torch.randn(WIDTH)
     assert not torch.allclose(whole[:, -1], body(x, mask)[:, -1])
-
-
-@pytest.mark.slow
-def test_compiled_blocks_give_the_plain_result_and_compile_once_for_all_lengths():
-    settings = {"num_blocks": 1, "num_convolutions": 1, "dropout": 0, "last_survival": 1}
-    plain, compiled = blocks(**settings), blocks(**settings)
-    compiled.load_state_dict(plain.state_dict())
-    compiled.compile_sublayers()
-    if compiled.compiled is None:
-        pytest.skip("no C++ compiler")
-    for number, lengths in enumerate([[11, 5, 7], [23, 20], [90, 3, 50, 8]]):
-        mask = lengths_to_mask(lengths)
-        x, grad = (
-            torch.randn(*mask.shape, WIDTH, requires_grad=True),
-            torch.randn(*mask.shape, WIDTH),
-        )
-        with torch.compiler.set_stance("fail_on_recompile" if number else "default"):
-            results = [
-                (y := e(x, mask), *torch.autograd.grad(y, x, grad)) for e in (plain, compiled)
-            ]
-        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
-
-
-def test_compiling_without_a_compiler_stays_plain(monkeypatch, caplog):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    encoder, x = blocks().eval(), torch.randn(1, 4, WIDTH)
-    before = encoder(x)
-    encoder.compile_sublayers()
-    assert torch.equal(encoder(x), before)
-    assert "Not compiling" in caplog.text

@@ -10,21 +10,21 @@ from tests.support import CPU, TRAIN, build_trainer, example
 
 
 @pytest.fixture
-def examine(tmp_path):
+def evidence_of(tmp_path):
     def build(name, **settings):
         overrides = {f"model__verifier__{key}": value for key, value in settings.items()}
         trainer = build_trainer(name, tmp_path, **overrides)
         model, indexers = trainer.model.eval(), next(iter(trainer.data_loader))["batch"].indexers
         batch = SquadV2Reader(token_indexers=indexers).batch(read_examples(TRAIN))
         verifier, model.verifier = model.verifier, None
-        return verifier, model.examine(batch.tensors(model.vocab, CPU)), batch.labels(CPU)
+        return verifier, model.forward_tensors(batch.tensors(model.vocab, CPU)), batch.labels(CPU)
 
     return build
 
 
 @torch.no_grad()
-def test_the_pooled_verifier_equals_its_formula(examine):
-    verifier, evidence, _ = examine("qanet", weight=0.25)
+def test_the_pooled_verifier_equals_its_formula(evidence_of):
+    verifier, evidence, _ = evidence_of("qanet", weight=0.25)
     states, reading = evidence.states, evidence.reading
     length, question = states.passage_mask[0].sum(), states.question[0][states.question_mask[0]]
     m1, m2 = (m[0, :length] for m in states.modelled[1:])
@@ -81,16 +81,16 @@ def with_fixed_opinion(verifier, log_odds_of_no):
     ("rule", "opinion", "expected"),
     [("combine", 2.0, [-1, 5]), ("veto", 0.1, [20, 5]), ("veto", -9.0, [-4, 5])],
 )
-def test_the_transformer_revises_only_proposed_spans(examine, rule, opinion, expected):
-    verifier, evidence, _ = examine("qanet_verifier", rule=rule, weight=0.5)
+def test_the_transformer_revises_only_proposed_spans(evidence_of, rule, opinion, expected):
+    verifier, evidence, _ = evidence_of("qanet_verifier", rule=rule, weight=0.5)
     calls = with_fixed_opinion(verifier, opinion)
     reading = evidence.reading._replace(no_answer=torch.tensor([-4.0] + [5.0] * 29))
     assert verifier(evidence._replace(reading=reading), None).no_answer[:2].tolist() == expected
     assert [rows for rows, _ in calls] == [[0]]
 
 
-def test_negatives_are_plausible_answers_and_otherwise_the_readers_proposals(examine):
-    verifier, evidence, labels = examine("qanet_verifier")
+def test_negatives_are_plausible_answers_and_otherwise_the_readers_proposals(evidence_of):
+    verifier, evidence, labels = evidence_of("qanet_verifier")
     calls = with_fixed_opinion(verifier, 0.0)
     peak = torch.zeros_like(evidence.reading.start).index_fill(1, torch.tensor([9]), 10)
     verifier.train()(

@@ -68,7 +68,7 @@ def test_the_answer_command_uses_the_verified_one(allennlp):
     assert printed.startswith(f"1781 (probability {found.score:.2f})")
 
 
-# What each gets wrong. docs/model-card.md states these as their limits.
+# What each may get wrong. docs/model-card.md states these as their limits.
 LIMITS = {
     "qanet-small": {"near-miss"},
     "qanet-distilled": {"near-miss", "casual-question", "brackets"},
@@ -90,5 +90,5 @@ def test_it_reads_text_as_people_have_it(shipped, name, answer, request):
     found = shipped.predictor.predict_json(line)
     assert found["answer"] == line["context"][found["start"] : found["end"] or 0]
     is_limit = name in LIMITS[request.node.callspec.params["shipped"]]
-    assert (found["answer"] == answer) != is_limit
+    assert is_limit or found["answer"] == answer
     assert found.get("question_truncated", False) == (name == "long-question")

@@ -1,7 +1,7 @@
 """A pretend `cuda:0` for a CPU build of torch, in a process that loaded shim.cpp before torch.
 
 It computes on the CPU and keeps CUDA's rules: mixed devices and `.numpy()` raise, and CUDA's
-autocast lists apply. It counts launches, and waits for the device. It uses private names of torch.
+autocast lists apply. It notes each wait for the device. It uses private names of torch.
 """
 
 import collections
@@ -12,24 +12,15 @@ from unittest import mock
 import torch
 import torch._dynamo
 import torch.optim.optimizer
+import torch.utils._device
 import torch.utils._foreach_utils
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from tests.pretend_gpu.simgraphs import STAND_INS, Graph
+
 aten, CUDA, CPU = torch.ops.aten, torch.device("cuda", 0), torch.device("cpu")
-launches, waits = collections.Counter(), collections.Counter()
-lstm_types = set()
-FREE = {
-    "empty",
-    "empty_like",
-    "empty_strided",
-    "new_empty",
-    "new_empty_strided",
-    "_unsafe_view",
-    "lift_fresh",
-    "set_",
-    "unsafe_split",
-}
+waits = collections.Counter()
 WAITS = {
     "_local_scalar_dense",
     "nonzero",
@@ -43,6 +34,7 @@ INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 
 
 def _sync(why):
+    assert not Graph.recording, f"A graph is being recorded, and the host waits: {why}"
     frame = sys._getframe()
     while frame and not any(
         p in frame.f_code.co_filename for p in ("/qanet_plugin/", "/allennlp/")
@@ -84,7 +76,12 @@ class Sim(torch.Tensor):
         return self.inner.detach().__reduce_ex__(protocol)
 
     def __deepcopy__(self, memo):
-        return self.detach().clone()
+        copy = self.detach().clone()
+        return (
+            torch.nn.Parameter(copy, self.requires_grad)
+            if isinstance(self, torch.nn.Parameter)
+            else copy
+        )
 
     def __format__(self, spec):
         return format(self.item(), spec) if not self.dim() else repr(self)
@@ -93,12 +90,16 @@ class Sim(torch.Tensor):
         return f"Sim({self.inner!r})"
 
 
+def _recorded(op, args, kwargs):
+    return Graph.recording.run(op, args, kwargs) if Graph.recording else op(*args, **kwargs)
+
+
 def _run(op, args, kwargs):
     name, target = op._opname, kwargs.get("device")
     tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
     ours = [t for t in tensors if isinstance(t, Sim)]
     if not ours and getattr(target, "type", None) != "cuda":
-        return op(*args, **kwargs)
+        return op(*args, **kwargs | ({"pin_memory": False} if kwargs.get("pin_memory") else {}))
     host = [t for t in tensors if not isinstance(t, Sim)]
     stays = target is None or target.type == "cuda"
     if name in ("_to_copy", "copy_"):
@@ -124,16 +125,19 @@ def _run(op, args, kwargs):
             )
     if name in WAITS:
         _sync(name)
-    if not (op.is_view or name in FREE or name == "_local_scalar_dense"):
-        launches[name] += 1
     plain_args, plain_kwargs = tree_map_only(Sim, lambda t: t.inner, (args, kwargs))
     if target is not None:
         plain_kwargs["device"] = CPU
     if name in ("_softmax", "_log_softmax") and args[2]:  # half_to_float exists on CUDA only.
-        plain_args = (plain_args[0].float(), args[1], False)
+        plain_args = (
+            _recorded(aten._to_copy.default, plain_args[:1], {"dtype": torch.float32}),
+            args[1],
+            False,
+        )
     if name.endswith("softmax_backward_data") and args[3] != args[0].dtype:
-        return Sim(op(*plain_args[:3], args[0].dtype).to(args[3]))
-    out = op(*plain_args, **plain_kwargs)
+        result = _recorded(op, (*plain_args[:3], args[0].dtype), {})
+        return Sim(_recorded(aten._to_copy.default, (result,), {"dtype": args[3]}))
+    out = _recorded(op, plain_args, plain_kwargs)
     if out is None or not stays:
         return out
     if name == "copy_":
@@ -158,11 +162,12 @@ def _attention(
     dropout_p=0.0,
     is_causal=False,
     *,
+    scale=None,
     real=torch.nn.functional.scaled_dot_product_attention,
 ):
     """One fused kernel after the mask's conversion and padding, as on CUDA."""
     if not q.is_cuda:
-        return real(q, k, v, attn_mask, dropout_p, is_causal)
+        return real(q, k, v, attn_mask, dropout_p, is_causal, scale=scale)
     if attn_mask is not None:
         if attn_mask.dtype == torch.bool:
             attn_mask = torch.where(
@@ -172,7 +177,7 @@ def _attention(
             attn_mask = torch.nn.functional.pad(attn_mask, (0, -length % 8))[..., :length]
     # CUDA's kernel does the dropout too. The CPU's cannot, so here there is none.
     return aten._scaled_dot_product_flash_attention_for_cpu(
-        q, k, v, 0.0, is_causal, attn_mask=attn_mask
+        q, k, v, 0.0, is_causal, attn_mask=attn_mask, scale=scale
     )[0]
 
 
@@ -182,16 +187,14 @@ def _lstm(x, hidden, weights, *rest, real=torch._VF.lstm):
     if not x.is_cuda:
         return real(x, hidden, weights, *rest)
 
-    def move(tensors, device):
-        return [tensor.to(device, non_blocking=True) for tensor in tensors]
-
-    # Under any autocast, PyTorch gives cuDNN's LSTM float16.
-    dtype = torch.float16 if torch.is_autocast_enabled("cuda") else x.dtype
-    lstm_types.add(dtype)
-    out = real(
-        move([x.float()], CPU)[0], move([h.float() for h in hidden], CPU), move(weights, CPU), *rest
-    )
-    return [t.to(dtype) for t in move(out, CUDA)]
+    # Step by step in ordinary operators, so that a graph can record it.
+    of_input, of_state, input_bias, state_bias = weights
+    (state, cell), outputs = (h[0] for h in hidden), []
+    for projected in (x @ of_input.T + input_bias + state_bias).unbind(1):
+        enter, forget, new, show = (projected + state @ of_state.T).chunk(4, 1)
+        cell = forget.sigmoid() * cell + enter.sigmoid() * new.tanh()
+        outputs.append(state := show.sigmoid() * cell.tanh())
+    return torch.stack(outputs, 1), state[None], cell[None]
 
 
 def _load(*args, map_location=None, real=torch.load, **kwargs):
@@ -213,6 +216,7 @@ def _tensor(data, *args, real=torch.tensor, **kwargs):
 
 @contextlib.contextmanager
 def simulated_cuda():
+    torch.utils._device._device_constructors()  # It remembers `torch.tensor`, the real one.
     torch._C._set_only_lift_cpu_tensors(True)
     torch.__future__.set_overwrite_module_params_on_conversion(True)
 
@@ -235,6 +239,9 @@ def simulated_cuda():
                     "is_current_stream_capturing": lambda: False,
                 },
             ),
+            (torch.cuda, STAND_INS),
+            (torch.version, {"cuda": "pretend"}),
+            (torch.optim.Optimizer, {"_accelerator_graph_capture_health_check": nothing}),
             (torch.cuda.memory, {"reset_peak_memory_stats": nothing}),
             (torch.Tensor, {"pin_memory": lambda self: self}),
             (torch.backends.cudnn, {"is_acceptable": lambda t: False}),

@@ -110,7 +110,7 @@ def test_files_that_it_cannot_use_are_named(tiny, tmp_path):
     entry.value = json.dumps(json.loads(entry.value) | {"format": 99})
     onnx.save(graph, tmp_path / "new.onnx")
     for path, cause in {
-        tmp_path / "old.onnx": "only beside its archive",
+        tmp_path / "old.onnx": "on its archive again",
         tmp_path / "cut.onnx": "damaged",
         tmp_path / "new.onnx": "format 99",
         tmp_path / "gone.onnx": "no such file",

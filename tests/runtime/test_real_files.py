@@ -1,6 +1,8 @@
 """Each file stands for a kind of fault that users meet."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -22,7 +24,13 @@ def test_a_file_gives_its_answer_when_named_and_in_its_folder(runtime, case, tmp
         if case["kind"] != "code-block":
             assert exact_and_f1(result["answer"], [case["answer"], *case.get("also_right", [])])[0]
         assert not case["answer"] or case["answer"] in result["passages"][0]["text"]
-        assert result["line"] == case.get("line", result["line"])
+        assert "line" not in case or result["line"] == case["line"]
+        if result["line"]:
+            lines = Path(result["file"]).read_bytes().splitlines()
+            assert (
+                re.search(r"[A-Za-z0-9]+", result["answer"])[0].encode()
+                in lines[result["line"] - 1]
+            )
 
 
 def test_a_number_is_not_taken_from_the_next_column(runtime, tmp_path):

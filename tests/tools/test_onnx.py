@@ -1,8 +1,7 @@
-import json
-
 import pytest
 
-from qanet_plugin import InputError, Reader
+import qanet_reader
+from qanet_plugin import Reader
 from qanet_plugin.data.formats.squad import read_examples
 from tests.support import FIXTURES, TINY_ARCHIVE, TRAIN, URANUS, on_both_readers, read_lines, train
 
@@ -18,7 +17,7 @@ def test_the_graph_gives_pytorchs_result_for_any_batch_size_and_length(
     allennlp("export-onnx", trained(name), tmp_path / "model.onnx")
     plain, exported = (
         Reader.load(trained(name)),
-        Reader.load(trained(name), onnx=tmp_path / "model.onnx"),
+        qanet_reader.Reader.load(tmp_path / "model.onnx"),
     )
     for pairs in (PAIRS, PAIRS[:1], [("Why", "x")], [("Who?", URANUS * 12)]):
         for found, expected in zip(
@@ -32,18 +31,13 @@ def test_the_graph_gives_pytorchs_result_for_any_batch_size_and_length(
             )
 
 
-def test_predict_runs_an_int8_graph(tmp_path, allennlp):
+def test_an_int8_graph_answers(tmp_path, allennlp):
     allennlp("export-onnx", TINY_ARCHIVE, tmp_path / "model.onnx", "--int8")
-    setting = json.dumps({"onnx": str(tmp_path / "model.onnx")})
-    files = (TINY_ARCHIVE, FIXTURES / "questions.jsonl", "--output-file", tmp_path / "out")
-    allennlp("predict", *files, "--predictor-args", setting)
-    assert [line["answer"] for line in read_lines(tmp_path / "out")] == ["1781", ""]
-
-
-def test_a_graph_of_another_archive_is_refused(trained, tmp_path, allennlp):
-    allennlp("export-onnx", TINY_ARCHIVE, tmp_path / "model.onnx")
-    with pytest.raises(InputError, match="not exported from this archive"):
-        Reader.load(trained("qanet"), onnx=tmp_path / "model.onnx")
+    pairs = [
+        (line["question"], line["context"]) for line in read_lines(FIXTURES / "questions.jsonl")
+    ]
+    found = qanet_reader.Reader.load(tmp_path / "model.onnx").answer_batch(pairs)
+    assert [prediction.answer for prediction in found] == ["1781", ""]
 
 
 def test_a_transformer_verifier_is_refused_and_not_left_out(trained, tmp_path, allennlp):
@@ -56,7 +50,7 @@ def test_a_portable_graph_has_standard_operators_and_the_same_answers(tmp_path, 
     for options in ([], ["--portable"]):
         allennlp("export-onnx", TINY_ARCHIVE, tmp_path / "model.onnx", *options)
         domains.append({node.domain for node in onnx.load(tmp_path / "model.onnx").graph.node})
-        found = Reader.load(TINY_ARCHIVE, onnx=tmp_path / "model.onnx").answer_batch(PAIRS)
+        found = qanet_reader.Reader.load(tmp_path / "model.onnx").answer_batch(PAIRS)
         scores.append([prediction.score for prediction in found])
     assert domains == [{"", "com.microsoft"}, {""}]
     assert scores[0] == pytest.approx(scores[1], abs=1e-4)

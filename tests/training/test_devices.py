@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from qanet_plugin import InputError
-from tests.support import build_trainer, toy_config
+from tests.support import toy_config
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU works")
@@ -14,9 +13,3 @@ def test_a_gpu_that_cannot_be_used_is_refused_before_any_data_is_read(
     config.to_file(tmp_path / "config.json")
     with pytest.raises(SystemExit, match=r"GPU 0 cannot be used.*driver 580"):
         allennlp("train", tmp_path / "config.json", "-s", tmp_path / "run")
-
-
-def test_fp16_under_graphs_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("qanet_plugin.training.trainer.has_graphs", lambda device: True)
-    with pytest.raises(InputError, match="cannot scale the loss"):
-        build_trainer("qanet", tmp_path, model__precision="fp16")

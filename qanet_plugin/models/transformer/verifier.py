@@ -23,7 +23,7 @@ class ExcerptVerifier(nn.Module, Registrable):
 
 @ExcerptVerifier.register("pretrained")
 class PretrainedVerifier(ExcerptVerifier):
-    """Any Hugging Face encoder, ranker or reader. docs/components.md describes the settings."""
+    """Any Hugging Face encoder, ranker or reader. Its embeddings and `frozen_blocks` stay."""
 
     def __init__(
         self,

@@ -4,7 +4,7 @@ from typing import NamedTuple, Optional
 
 import torch
 from allennlp.data import TextFieldTensors
-from allennlp.modules import Embedding, TextFieldEmbedder, TokenEmbedder
+from allennlp.modules import Embedding, Highway, TextFieldEmbedder, TokenEmbedder
 from allennlp.modules.text_field_embedders import BasicTextFieldEmbedder
 from allennlp.modules.token_embedders import EmptyEmbedder, TokenCharactersEncoder
 from allennlp.nn.util import get_text_field_mask
@@ -12,7 +12,7 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.errors import InputError
-from qanet_plugin.modules.basics import Dropout, Highway, Linear, look_up
+from qanet_plugin.modules.basics import Dropout, look_up
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
 from qanet_plugin.modules.embedders.word_vectors import WordVectors
 from qanet_plugin.tensors import WindowTensors, map_tensors
@@ -61,11 +61,11 @@ class WordEncoder(nn.Module):
         super().__init__()
         self.embedder = embedder
         # AllenNLP's confidence checks refuse a bias directly before a norm.
-        self.projection = Linear(embedder.get_output_dim(), width, bias=project_first)
+        self.projection = nn.Linear(embedder.get_output_dim(), width, bias=project_first)
         self.highway = Highway(
             width if project_first else embedder.get_output_dim(),
             num_highway_layers,
-            highway_dropout,
+            nn.Sequential(nn.ReLU(), Dropout(highway_dropout)),  # What is carried is spared.
         )
         self.norm = nn.LayerNorm(width)
         self.sentinel = nn.Parameter(torch.randn(width))

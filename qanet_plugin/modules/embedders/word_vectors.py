@@ -15,10 +15,10 @@ from qanet_plugin.modules.basics import Dropout
 VectorSource = Callable[[list[str]], tuple[Tensor, Tensor]]
 
 
-def _correction(theirs: Tensor, ours: Tensor) -> Tensor:
-    """The matrix C for which `theirs + theirs @ C` is closest to `ours`, where we have a vector."""
-    theirs = theirs * ours.any(1, keepdim=True)
-    return (theirs.T @ theirs).pinverse(1e-6) @ (theirs.T @ (ours - theirs))
+def _correction(incoming: Tensor, stored: Tensor) -> Tensor:
+    """The C for which `incoming + incoming @ C` is closest to `stored`, where not zero."""
+    incoming = incoming * stored.any(1, keepdim=True)
+    return (incoming.T @ incoming).pinverse(1e-6) @ (incoming.T @ (stored - incoming))
 
 
 def _unpack(module: Embedding, state: dict[str, Tensor], prefix: str, *_: object) -> None:
@@ -57,7 +57,7 @@ class WordVectors(Embedding):
     def add_words(self, known: dict[str, int], source: Optional[VectorSource]) -> None:
         """New words get their vector from the source, or else what they had before.
 
-        The source need not be the one that the model was trained with: it is mapped onto ours.
+        The source need not be the one that the model was trained with: it is mapped onto that.
         """
         if not (words := list(known)[len(self.weight) :]):
             return
@@ -66,8 +66,8 @@ class WordVectors(Embedding):
         if source:
             vectors, has_vector = source(list(known))
             old, new = has_vector.split([len(self.weight), len(words)])
-            theirs, ours = vectors[: len(self.weight)][old], self.weight.cpu()[old]
+            incoming, stored = vectors[: len(self.weight)][old], self.weight.cpu()[old]
             added = vectors[len(self.weight) :][new]
-            extra[new] = (added + added @ _correction(theirs, ours)).to(extra)
+            extra[new] = (added + added @ _correction(incoming, stored)).to(extra)
         self.weight = torch.nn.Parameter(torch.cat([self.weight, extra]), requires_grad=False)
         self.num_embeddings = len(self.weight)

@@ -6,8 +6,8 @@ from allennlp.common import FromParams
 from overrides import overrides
 from torch import Tensor, nn
 
-from qanet_plugin.modules.basics import Dropout, Linear
-from qanet_plugin.modules.encoders.acceleration.stack import AcceleratedStack
+from qanet_plugin.modules.basics import Dropout
+from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.encoders.sublayers import FeedForward, SelfAttention, Sublayer
 
 
@@ -27,7 +27,7 @@ class CausalTransformer(nn.Module, FromParams):
         super().__init__()
         self.hidden_size = hidden_size
         self.embedding = nn.Sequential(
-            Linear(vector_width, hidden_size, bias=False), nn.LayerNorm(hidden_size)
+            nn.Linear(vector_width, hidden_size, bias=False), nn.LayerNorm(hidden_size)
         )
         self.dropout = Dropout(dropout)
         sublayers: list[Sublayer] = []
@@ -36,7 +36,7 @@ class CausalTransformer(nn.Module, FromParams):
             sublayers.append(
                 FeedForward(hidden_size, feed_forward_size or 4 * hidden_size, dropout)
             )
-        self.blocks = AcceleratedStack(sublayers, hidden_size, len(sublayers), last_survival=1.0)
+        self.blocks = SublayerStack(sublayers, hidden_size, len(sublayers), last_survival=1.0)
 
     @overrides(check_signature=False)
     def forward(self, embedded: Tensor, mask: Tensor) -> Tensor:

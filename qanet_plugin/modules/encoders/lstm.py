@@ -8,14 +8,13 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.modules.basics import Dropout, boolean_mask, look_up
-from qanet_plugin.modules.kernels.lstm import lstm
 
 
 @Seq2SeqEncoder.register("padded_bilstm")
 class PaddedBiLstm(Seq2SeqEncoder):
     """Gives what AllenNLP's bidirectional `lstm` gives.
 
-    Packed sequences keep PyTorch from using its fused CPU kernel. Here the backward direction
+    Packed sequences are slow on a CPU. Here the backward direction
     reads each sequence reversed in place, so padding comes last in both directions.
     """
 
@@ -72,5 +71,5 @@ class PaddedBiLstm(Seq2SeqEncoder):
         x = inputs
         for depth, (ahead, back) in enumerate(zip(self.forwards, self.backwards, strict=True)):
             x = self.dropout(x) if depth else x
-            x = torch.cat([lstm(ahead, x), reverse(lstm(back, reverse(x)))], dim=2)
+            x = torch.cat([ahead(x)[0], reverse(back(reverse(x))[0])], dim=2)
         return self.norm(x) * mask.unsqueeze(2)

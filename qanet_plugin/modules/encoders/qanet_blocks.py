@@ -7,7 +7,7 @@ from typing import Optional
 from allennlp.modules import Seq2SeqEncoder
 
 from qanet_plugin.errors import InputError
-from qanet_plugin.modules.encoders.acceleration.stack import AcceleratedStack
+from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.encoders.sublayers import (
     Convolution,
     FeedForward,
@@ -17,7 +17,7 @@ from qanet_plugin.modules.encoders.sublayers import (
 
 
 @Seq2SeqEncoder.register("qanet_blocks")
-class QaNetBlocks(AcceleratedStack):
+class QaNetBlocks(SublayerStack):
     """The encoder of Yu et al. (2018). One sublayer in `dropout_every` has `dropout`."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Blocks of residual sublayers, as in the paper. `acceleration/stack.py` runs them faster."""
+"""Blocks of residual sublayers, as in the paper."""
 
 from typing import Optional
 
@@ -36,7 +36,8 @@ class SublayerStack(Seq2SeqEncoder):
     @overrides(check_signature=False)
     def forward(self, inputs: Tensor, mask: Optional[Tensor] = None) -> Tensor:
         x, mask = inputs, boolean_mask(inputs, mask)
-        signal = position_signal(x.size(1), self.hidden_size, x.device).to(x.dtype)
+        # In the weights' type, so that under autocast the residual sum stays in float32.
+        signal = position_signal(x.size(1), self.hidden_size, x.device).to(self.norm.weight.dtype)
         for index, survives in enumerate(self.survivors().tolist()):
             if index % self.block_size == 0:
                 x = x + signal

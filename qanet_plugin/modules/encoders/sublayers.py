@@ -46,8 +46,6 @@ class Convolution(Sublayer):
 
 
 class SelfAttention(Sublayer):
-    """Its mask may also be numbers to add to the scores of the keys."""
-
     def __init__(
         self,
         width: int,

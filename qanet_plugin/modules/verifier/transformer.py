@@ -10,7 +10,7 @@ from overrides import overrides
 from torch import Tensor, nn
 
 from qanet_plugin.errors import InputError
-from qanet_plugin.modules.basics import Linear, look_up
+from qanet_plugin.modules.basics import look_up
 from qanet_plugin.modules.encoders.causal_transformer import CausalTransformer
 from qanet_plugin.modules.reading import Reading
 from qanet_plugin.modules.spans import best_span
@@ -61,7 +61,7 @@ class TransformerVerifier(Verifier):
         self.characters = None
         if characters:
             embedder = characters.construct(vocab=vocab)
-            self.characters = nn.Sequential(embedder, Linear(embedder.get_output_dim(), width))
+            self.characters = nn.Sequential(embedder, nn.Linear(embedder.get_output_dim(), width))
         self.head = nn.Linear(width, 1)
         self._sentences = extra_sentences if context == "sentences" else None
         self._veto = rule == "veto"

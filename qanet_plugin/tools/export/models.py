@@ -16,9 +16,8 @@ from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError, import_extra
 from qanet_plugin.models.pretrained_reader import PretrainedReader
 from qanet_plugin.models.read_verify import ReadVerify
-from qanet_plugin.models.transformer.graphs import to_graph
+from qanet_plugin.models.transformer.onnx_export import to_graph
 from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.predictors.onnx import FINGERPRINT, fingerprint
 from qanet_plugin.predictors.span_reader import SpanReaderPredictor
 from qanet_plugin.storage.locations import PathOrStr
 from qanet_plugin.tools.export import span_reader
@@ -32,7 +31,7 @@ def export(
 ) -> None:
     """Without `int8`, a transformer is quantised, and a QANet or a BiDAF is not."""
     with opened_archive(archive) as contents:
-        loaded, stored = SpanReaderPredictor.load(contents.folder), contents.weights()
+        loaded, stored = SpanReaderPredictor.load(contents.folder, -1), contents.weights()
     graph = _graph(loaded.model, loaded.reader, stored, int8, portable)
     with atomic_write(path) as partial:
         partial.write_bytes(graph.SerializeToString())
@@ -65,7 +64,6 @@ def _graph(
         graph, settings, metadata = span_reader.graph_of(
             model, reader, stored, int8=bool(int8), portable=portable
         )
-        metadata[FINGERPRINT] = fingerprint(model)
 
     if isinstance(model, ReadVerify):
         name = None if portable else shipped_name(model.reader)

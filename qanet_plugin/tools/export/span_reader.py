@@ -13,17 +13,11 @@ from torch import Tensor, nn
 from qanet_plugin.data.indexers import CasedWordIndexer, FirstCharactersIndexer
 from qanet_plugin.data.reader import SquadV2Reader
 from qanet_plugin.errors import InputError, import_extra
+from qanet_plugin.models.onnx_attention import fused_attention
 from qanet_plugin.models.span_reader import SpanReader
-from qanet_plugin.models.transformer.graphs import quantize
+from qanet_plugin.models.transformer.onnx_export import quantize
 from qanet_plugin.models.window_model import WindowModel
-from qanet_plugin.modules.encoders.acceleration.fusing import fused_attention
 from qanet_plugin.modules.verifier.transformer import TransformerVerifier
-from qanet_plugin.predictors.onnx import (
-    FINGERPRINT,
-    ArchiveGraph,
-    fingerprint,
-    named_inputs,
-)
 from qanet_plugin.tensors import WindowTensors
 from qanet_plugin.tools.packing import packed_vectors
 from qanet_reader.exported import model_file
@@ -56,8 +50,14 @@ class _Graph(nn.Module):
             if "/" in name:
                 indexer, key = name.rsplit("/", 1)
                 words.setdefault(indexer, {})[key] = named.pop(name)
-        evidence = self.model.examine(WindowTensors(words, **named))
+        evidence = self.model.forward_tensors(WindowTensors(words, **named))
         return *evidence.reading[:3], evidence.states.attention()
+
+
+def _named(inputs: WindowTensors) -> dict[str, Tensor]:
+    named = {k: v for k, v in inputs._asdict().items() if k not in ("running", "fields")}
+    words = named.pop("words")
+    return {f"{name}/{key}": t for name, parts in words.items() for key, t in parts.items()} | named
 
 
 def graph_of(
@@ -84,7 +84,7 @@ def graph_of(
             "This model cannot be exported: qanet_reader knows no other indexers than cased_word "
             "and first_characters."
         )
-    inputs = named_inputs(tensors)
+    inputs = _named(tensors)
     axes = {
         name: _AXES.get(name, ("words", f"{name} width")[: t.dim()]) for name, t in inputs.items()
     }
@@ -106,7 +106,6 @@ def graph_of(
         graph = onnx.load(partial, format="protobuf")
         for name, (codes, basis) in packed_vectors(model, stored).items():
             _use_codes(graph, f"model.{name}", codes, basis)
-        onnx.helper.set_model_props(graph, {FINGERPRINT: fingerprint(model)})
         onnx.save(graph, partial)
         _check(partial, model, reader)
         if int8:
@@ -155,10 +154,13 @@ def _check(path: Path, model: SpanReader, reader: SquadV2Reader) -> None:
     """Tracing fixes whatever a part computes in Python, such as a length, and says nothing."""
     texts = ["One came. Then two more came, and all three left by noon.", "Two.", "Not yet, no."]
     batch = reader.batch([Example(0, f"How many {text}", (text,)) for text in texts])
-    runtime = ArchiveGraph(str(path), model)
+    arrays = {k: t.numpy() for k, t in _named(batch.tensors(model.vocab, model.device)).items()}
     try:
-        exported, expected = runtime.read(batch, None), model.read(batch, None)
-        torch.testing.assert_close(exported[:3], expected[:3], atol=0.01, rtol=0.001)
+        exported = model_file.Graph(path, path).run(list(_OUTPUTS)[:3], arrays)
+        expected = model.read(batch, None)[:3]
+        torch.testing.assert_close(
+            [*map(torch.as_tensor, exported)], expected, atol=0.01, rtol=0.001
+        )
     except Exception as error:  # ONNX Runtime's errors have no base class of their own.
         raise InputError(
             "This model cannot be exported: on other lengths, the graph does not give its results "

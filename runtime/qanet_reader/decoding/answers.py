@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qanet_reader.decoding.edges import Edges
-from qanet_reader.decoding.predictions import Candidate, Lead, Prediction
+from qanet_reader.decoding.predictions import Candidate, Prediction, RankedExcerpt
 from qanet_reader.decoding.spans import ranked_spans
 from qanet_reader.decoding.weighing import log_weights
 from qanet_reader.protocols import WindowScores
@@ -19,31 +19,33 @@ from qanet_reader.text.windows import Window
 Place = tuple[int, int, int]  # context index, start, end
 
 
-class Findings(NamedTuple):
+class SpanCandidates(NamedTuple):
     """What a question's windows say about it."""
 
     no_answer_probability: float
     log_scores: dict[Place, float]  # Best first.
     window: Window | None = None  # The one that gave the best span.
-    leads: tuple[Lead, ...] = ()
+    excerpts: tuple[RankedExcerpt, ...] = ()
 
 
-NOTHING = Findings(1.0, {})
-_MOST_LEADS = 16
+NOTHING = SpanCandidates(1.0, {})
+_MOST_EXCERPTS = 16
 
 
-def findings_of(scored: Sequence[WindowScores], words: Sequence[str], max_length: int) -> Findings:
+def candidates_of(
+    scored: Sequence[WindowScores], words: Sequence[str], max_length: int
+) -> SpanCandidates:
     """From all the windows of one question. `words` spells their tokens' ids."""
     if not scored:
         return NOTHING
     about = log_weights(scored, words)
-    most = len(scored[0].window.example.priors) or _MOST_LEADS
+    most = len(scored[0].window.example.priors) or _MOST_EXCERPTS
     best = np.argsort(-about, kind="stable")[:most].tolist()
-    leads = tuple(lead_of(scored[at].window, about[at], {}) for at in best)
+    excerpts = tuple(ranked_excerpt(scored[at].window, about[at], {}) for at in best)
     log_yes, no_answer = answerability(scored, about)
     # Beside the best window and not all of them, since windows that overlap share their spans.
     log_priors = np.logaddexp.reduce(log_yes) + about - about.max()
-    return best_spans(scored, log_priors, no_answer, max_length)._replace(leads=leads)
+    return best_spans(scored, log_priors, no_answer, max_length)._replace(excerpts=excerpts)
 
 
 def answerability(scored: Sequence[WindowScores], about: np.ndarray) -> tuple[np.ndarray, float]:
@@ -58,9 +60,9 @@ def answerability(scored: Sequence[WindowScores], about: np.ndarray) -> tuple[np
     return log_yes, min(1.0, float(np.exp(log_no).sum()))
 
 
-def lead_of(window: Window, log_weight: float, features: dict[str, float]) -> Lead:
+def ranked_excerpt(window: Window, log_weight: float, features: dict[str, float]) -> RankedExcerpt:
     start, end = window.passage.offsets[[0, -1], [0, 1]].tolist()
-    return Lead(window.context_index, start, end, float(log_weight), features)
+    return RankedExcerpt(window.context_index, start, end, float(log_weight), features)
 
 
 def best_spans(
@@ -68,17 +70,22 @@ def best_spans(
     log_priors: np.ndarray,
     no_answer_probability: float,
     max_length: int,
-) -> Findings:
+) -> SpanCandidates:
     """`log_priors` has each window's log-probability of holding the answer."""
-    example, best = scored[0].window.example, Findings(no_answer_probability, {}, scored[0].window)
+    example, best = (
+        scored[0].window.example,
+        SpanCandidates(no_answer_probability, {}, scored[0].window),
+    )
     for scores, log_prior in zip(scored, log_priors.tolist(), strict=True):
         spans = ((place, score + log_prior) for place, score in _spans(scores, max_length))
         new = _first(spans, example.top_k, example.distinct)
         both = sorted([*best.log_scores.items(), *new.items()], key=lambda s: (-s[1], s[0]))
-        leads = max(new.values(), default=-np.inf) > max(best.log_scores.values(), default=-np.inf)
+        is_best = max(new.values(), default=-np.inf) > max(
+            best.log_scores.values(), default=-np.inf
+        )
         best = best._replace(
             log_scores=_first(both, example.top_k, example.distinct),
-            window=scores.window if leads else best.window,
+            window=scores.window if is_best else best.window,
         )
     return best
 
@@ -112,14 +119,14 @@ def _first(ranked: Iterable[tuple[Place, float]], top_k: int, distinct: bool) ->
 
 
 def decide(
-    example: Example, findings: Findings, threshold: float, min_score: float = 0
+    example: Example, span_candidates: SpanCandidates, threshold: float, min_score: float = 0
 ) -> Prediction:
     """Answer with the best span, unless it or an answer at all is too unlikely."""
     candidates = tuple(
         Candidate(example.contexts[index][start:end], start, end, math.exp(log_score), index)
-        for (index, start, end), log_score in findings.log_scores.items()
+        for (index, start, end), log_score in span_candidates.log_scores.items()
     )
-    probability = findings.no_answer_probability
+    probability = span_candidates.no_answer_probability
     declined = Prediction(
         "",
         None,
@@ -128,8 +135,10 @@ def decide(
         probability,
         candidates,
         None,
-        question_truncated=bool(findings.window and findings.window.question_truncated),
-        leads=findings.leads,
+        question_truncated=bool(
+            span_candidates.window and span_candidates.window.question_truncated
+        ),
+        excerpts=span_candidates.excerpts,
     )
     if declines(declined, threshold, min_score):
         return declined

@@ -25,13 +25,13 @@ class Candidate:
     context_index: int
 
 
-class Lead(NamedTuple):
+class RankedExcerpt(NamedTuple):
     """A stretch of text that was weighed for the answer."""
 
     context_index: int
     start: int
     end: int
-    log_weight: float  # How likely the question is about it, beside the other leads.
+    log_weight: float  # How likely the question is about it, beside the other excerpts.
     features: dict[str, float]  # What a verifier made of it. Empty without one.
 
 
@@ -48,7 +48,9 @@ class Prediction:
     context_index: int | None
     attention: Attention | None = None
     question_truncated: bool = False  # Only its end was read.
-    leads: tuple[Lead, ...] = field(default=(), repr=False, compare=False)  # Best first.
+    excerpts: tuple[RankedExcerpt, ...] = field(
+        default=(), repr=False, compare=False
+    )  # Best first.
 
     @property
     def best_span_str(self) -> str:
@@ -60,7 +62,7 @@ class Prediction:
         return self.candidates[0].answer if self.candidates else ""
 
     def to_json(self, *, with_context_index: bool = False) -> dict[str, Any]:
-        left_out = {"attention": True, "leads": True, "context_index": not with_context_index}
+        left_out = {"attention": True, "excerpts": True, "context_index": not with_context_index}
         left_out["question_truncated"] = not self.question_truncated
 
         def fields(item: "Candidate | Prediction") -> dict[str, Any]:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qanet_reader.decoding.answers import NOTHING, Findings, answerability, best_spans, lead_of
+from qanet_reader.decoding.answers import (
+    NOTHING,
+    SpanCandidates,
+    answerability,
+    best_spans,
+    ranked_excerpt,
+)
 from qanet_reader.decoding.excerpts import as_window, excerpt_tokens
 from qanet_reader.decoding.piece_scores import read_windows
 from qanet_reader.decoding.spans import log_softmax, ranked_spans
@@ -57,9 +63,9 @@ class Verification:
     settings: VerifierSettings
     calibration: tuple[float, float]
 
-    def findings(
+    def span_candidates(
         self, questions: Sequence[Sequence[WindowScores]], words: Sequence[str], max_length: int
-    ) -> list[Findings]:
+    ) -> list[SpanCandidates]:
         """From the reader's scores for each question's windows."""
         chosen = [_worth_verifying(scored, words) for scored in questions]
         verified = iter(self.verify([s for pairs in chosen for s, _ in pairs], words, max_length))
@@ -78,8 +84,12 @@ class Verification:
         for first, kept, (second, relevance, _) in zip(scored, tokens, results, strict=True):
             offsets = first.window.passage.offsets
             start, end = pointers = np.full((2, 1 + len(offsets)), -np.inf)
-            for joined, ours, theirs in zip(pointers, first[1:3], second[1:3], strict=True):
-                joined[1 + kept] = log_softmax(share * ours[1 + kept] + (1 - share) * theirs[1:])
+            for joined, reader_scores, verifier_scores in zip(
+                pointers, first[1:3], second[1:3], strict=True
+            ):
+                joined[1 + kept] = log_softmax(
+                    share * reader_scores[1 + kept] + (1 - share) * verifier_scores[1:]
+                )
             features = {
                 "reader": float(np.clip(first.no_answer, -_SUREST, _SUREST)),
                 "verifier": second.no_answer,
@@ -97,17 +107,19 @@ class Verification:
             verified.append(Verified(scores, second.window, features))
         return verified
 
-    def _decided(self, verified: list[tuple[Verified, float]], max_length: int) -> Findings:
+    def _decided(self, verified: list[tuple[Verified, float]], max_length: int) -> SpanCandidates:
         """Which excerpt is the question about, and does that one answer it?"""
         if not verified:
             return NOTHING
         scored = [v.scores for v, _ in verified]
         features = [v.features | {"words": words} for v, words in verified]
         about = log_softmax(np.array([_weighed(self.settings.ranking, f) for f in features]))
-        findings = best_spans(scored, *answerability(scored, about), max_length)
+        span_candidates = best_spans(scored, *answerability(scored, about), max_length)
         order = np.argsort(-about, kind="stable").tolist()
-        leads = (lead_of(verified[at][0].excerpt, about[at], features[at]) for at in order)
-        return findings._replace(leads=tuple(leads))
+        excerpts = (
+            ranked_excerpt(verified[at][0].excerpt, about[at], features[at]) for at in order
+        )
+        return span_candidates._replace(excerpts=tuple(excerpts))
 
 
 def _worth_verifying(

@@ -30,7 +30,7 @@ MAX_PASSAGES = 100  # That `search` gives.
 # SQLite's errors that are the machine's. Any other in using an index means that it is damaged.
 _NOT_DAMAGE = re.compile("SQLITE_(BUSY|LOCKED|FULL|IOERR|CANTOPEN|NOMEM|PERM)")
 _PASSAGES_READ = 20
-# A reader without a verifier answers if any passage seems to, so it gets only those whose
+# A reader without a verifier is misled by passages that fit badly, so it gets only those whose
 # log-odds are within this of the best one's.
 _MARGIN = 2.0
 # A passage is shown if it has this relevance, or this share of the question's terms. Where a
@@ -200,16 +200,16 @@ def _heading(passage: Document) -> str:
 
 def _shown_passages(prediction: Prediction, hits: list[Hit]) -> list[dict[str, Any]]:
     """The one with the answer comes first, and takes the best one's score."""
-    total = sum(math.exp(lead.log_weight) for lead in prediction.leads)
+    total = sum(math.exp(excerpt.log_weight) for excerpt in prediction.excerpts)
     chosen: dict[int, tuple[int, int, float]] = {}
     if prediction.context_index is not None:
-        best = math.exp(prediction.leads[0].log_weight) / total
+        best = math.exp(prediction.excerpts[0].log_weight) / total
         chosen[prediction.context_index] = (prediction.start or 0, prediction.end or 0, best)
-    relevances = [lead.features.get("relevance") for lead in prediction.leads]
+    relevances = [excerpt.features.get("relevance") for excerpt in prediction.excerpts]
     if not chosen and all(value and value < _LEAST_RELEVANCE for value in relevances):
         return []
-    for lead, relevance in zip(prediction.leads, relevances, strict=True):
-        index, start, end, log_weight, _ = lead
+    for excerpt, relevance in zip(prediction.excerpts, relevances, strict=True):
+        index, start, end, log_weight, _ = excerpt
         if (relevance and relevance >= _LEAST_RELEVANCE) or hits[index].fit.share >= _LEAST_SHARE:
             chosen.setdefault(index, (start, end, math.exp(log_weight) / total))
     return [shown(hits[index].passage, *span) for index, span in chosen.items()]

@@ -54,8 +54,8 @@ class ModelFile(Graph):
         self.name = name
         if SETTINGS not in self.metadata:
             raise InputError(
-                f"{name}: this graph works only beside its archive, in qanet-plugin. "
-                "Run `allennlp export-onnx` again."
+                f"{name}: this graph has format 1, which lacks its vocabulary. "
+                "Run `allennlp export-onnx` on its archive again."
             )
         with self.reading_settings():
             self.settings: dict[str, Any] = json.loads(self.metadata[SETTINGS])

@@ -1,0 +1,1 @@
+"""Triton kernels for the encoder, and a training step as CUDA graphs."""
