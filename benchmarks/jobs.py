@@ -114,7 +114,7 @@ def _predict(answer: Callable[[list[dict]], object], samples: str) -> dict[str, 
     }
 
 
-def _typical_batches(loader: Any) -> list[dict[str, Any]]:
+def typical_batches(loader: Any) -> list[dict[str, Any]]:
     """Of all that a loader makes from its file, those in the middle of each sixth by length."""
 
     def length(batch: dict[str, Any]) -> int:
@@ -134,7 +134,7 @@ def train_and_predict(config: str, samples: str, overrides: dict[str, Any]) -> d
     keep_freed_memory()  # The peer gains from it too, though its trainer would not ask for it.
     with tempfile.TemporaryDirectory() as folder:
         trainer, reader = build_trainer(config, "$SQUAD_DIR/dev-v2.0.json", overrides, folder)
-        trainer.data_loader = _typical_batches(trainer.data_loader)
+        trainer.data_loader = typical_batches(trainer.data_loader)
         first_step, sizes = seconds(partial(_first_step, trainer)), count_questions(trainer)
         epochs: list[float] = []
         while sum(epochs) < SECONDS:

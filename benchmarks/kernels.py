@@ -1,84 +1,93 @@
-"""Each CPU shortcut beside the plain module that it stands in for, at the full configs' sizes."""
+"""Each CPU shortcut beside the plain module that it stands in for.
 
-import copy
+Both get the inputs that the module has in a full config, on six batches from across dev's lengths.
+"""
+
+import logging
 import statistics
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import Any
 
 import torch
-from allennlp.data import Vocabulary
 from torch import Tensor, nn
 
-from benchmarks.measure import seconds
-from qanet_plugin.acceleration.choosing import accelerate
+from benchmarks.jobs import build_trainer, typical_batches
+from benchmarks.measure import run_job, seconds
+from qanet_plugin.acceleration.choosing import Settings, accelerate
 from qanet_plugin.acceleration.cpu import operators
-from qanet_plugin.acceleration.cpu.layers import KernelLinear
-from qanet_plugin.acceleration.machine import keep_freed_memory
-from qanet_plugin.modules.basics import Dropout
-from qanet_plugin.modules.embedders.char_cnn import CharCnn
-from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
 
 Context = Callable[[], AbstractContextManager[object]]
-_ROUNDS = 7
+_ROUNDS = 3
+# Each is a config, and a module of its network.
+_PARTS = {
+    "QANet's blocks": ("qanet", "model_encoder"),
+    "The same, both in bf16": ("qanet", "model_encoder"),
+    "LSTM": ("bidaf_char", "model_encoder"),
+    "Linear layer": ("qanet", "projection"),
+    "Character CNN": ("qanet", "words.embedder.token_embedder_token_characters"),
+}
 
 
-def _fast(module: nn.Module) -> nn.Module:
-    module = copy.deepcopy(module)
-    KernelLinear(module).put_on() if type(module) is nn.Linear else accelerate(
-        module, torch.device("cpu")
-    )
-    return module
+def _with_inputs(config: str, name: str) -> tuple[nn.Module, nn.Module, list[list[Tensor]]]:
+    """The model, its part, and what that is first given in each batch."""
+    with tempfile.TemporaryDirectory() as folder:
+        overrides = {"trainer.cuda_device": -1}
+        trainer, _ = build_trainer(config, "$SQUAD_DIR/dev-v2.0.json", overrides, folder)
+    part, inputs = trainer.model.network.get_submodule(name), []
+    for batch in typical_batches(trainer.data_loader):
+        calls: list[Any] = []
+        with (
+            part.register_forward_pre_hook(lambda _, own, into=calls: into.append(own)),
+            torch.no_grad(),
+        ):
+            trainer.model(**batch)
+        inputs.append([x.clone().requires_grad_(x.is_floating_point()) for x in calls[0]])
+    return trainer.model, part, inputs
 
 
-def _run(module: nn.Module, inputs: tuple[Tensor, ...], training: bool, context: Context) -> None:
-    with torch.set_grad_enabled(training), context():
-        output = module.train(training)(*inputs)
-    if training:
-        output.backward(torch.ones_like(output))
+def compare(config: str, name: str, in_bfloat16: bool = False) -> dict[str, list[float]]:
+    """The plain module's time over the shortcut's, in each round."""
+    logging.disable(logging.WARNING)
+    model, part, inputs = _with_inputs(config, name)
+    contexts: dict[str, Context] = {"none": nullcontext, "auto": nullcontext}
+    if in_bfloat16:
+        autocast = partial(torch.autocast, "cpu", torch.bfloat16)
+        contexts = {"none": autocast, "auto": operators.bfloat16_products}
 
+    def run(level: str, training: bool) -> None:
+        torch.manual_seed(0)
+        for own in inputs:
+            with torch.set_grad_enabled(training), contexts[level]():
+                output = part.train(training)(*own)
+            if training:
+                output.backward(torch.ones_like(output) / output.numel())
 
-def _ratios(
-    module: nn.Module, *inputs: Tensor, plain: Context = nullcontext, fast: Context = nullcontext
-) -> Iterator[str]:
-    for training in (True, False):
-        sides = [
-            partial(_run, own, inputs, training, context)
-            for own, context in ((module, plain), (_fast(module), fast))
-        ]
-        ratios = [seconds(sides[0]) / seconds(sides[1]) for _ in range(1 + _ROUNDS)][1:]
-        yield f"{statistics.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+    def timed(level: str, training: bool) -> float:
+        accelerate(model, torch.device("cpu"), Settings(level))
+        return seconds(partial(run, level, training))
+
+    return {
+        mode: [timed("none", training) / timed("auto", training) for _ in range(1 + _ROUNDS)][1:]
+        for mode, training in (("training", True), ("prediction", False))
+    }
 
 
 def main() -> None:
-    keep_freed_memory()
-    torch.manual_seed(0)
-    mask = torch.arange(140) < torch.linspace(134, 140, 32).unsqueeze(1)  # A batch is sorted.
-    states = torch.randn(32, 140, 128, requires_grad=True)
-    words = torch.randint(2, 28, (1600, 16)) * (torch.arange(16) < torch.randint(2, 12, (1600, 1)))
-    letters = Vocabulary(tokens_to_add={"token_characters": list("abcdefghijklmnopqrstuvwxyz")})
-    blocks = QaNetBlocks(
-        hidden_size=128,
-        num_blocks=7,
-        num_convolutions=2,
-        dropout_every=1,
-        attention_dropout=0.1,
-        last_survival=1,
-    )
-    rows = {
-        "QANet's blocks": _ratios(blocks, states, mask),
-        "Linear layer": _ratios(nn.Linear(500, 1000), torch.randn(1600, 500, requires_grad=True)),
-        "Character CNN": _ratios(CharCnn(letters), words),
-        "Dropout": _ratios(Dropout(0.1), states),
-    }
-    if operators.has_bfloat16():
-        autocast = partial(torch.autocast, "cpu", torch.bfloat16)
-        rows["QANet's blocks, both in bf16"] = _ratios(
-            blocks, states, mask, plain=autocast, fast=operators.bfloat16_products
-        )
     print("| Times as fast as plain PyTorch | Training | Prediction |\n|---|---|---|")
-    for name, ratios in rows.items():
-        print(f"| {name} | {' | '.join(ratios)} |", flush=True)
+    for title, (config, name) in _PARTS.items():
+        if (in_bfloat16 := title.endswith("bf16")) and not operators.has_bfloat16():
+            continue
+        # In a process of its own, since memory that another part has freed would speed it up.
+        modes: Any = run_job(
+            "kernels", "compare", {}, config=config, name=name, in_bfloat16=in_bfloat16
+        )
+        cells = (
+            f"{statistics.median(r):.1f} ({min(r):.1f} to {max(r):.1f})" for r in modes.values()
+        )
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

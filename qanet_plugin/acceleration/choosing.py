@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from qanet_plugin.acceleration import guards
+from qanet_plugin.acceleration import guards, originals
 from qanet_plugin.acceleration.cpu import encoder as cpu_encoder
 from qanet_plugin.acceleration.cpu import library, operators
 from qanet_plugin.acceleration.cpu.layers import KernelLinear, SlicedDropout, UnpaddedMaxima
+from qanet_plugin.acceleration.cpu.lstm import KernelLstm
 from qanet_plugin.acceleration.cuda import encoder as cuda_encoder
 from qanet_plugin.acceleration.cuda import graphs
 from qanet_plugin.acceleration.cuda.step import Batch
@@ -23,6 +24,7 @@ from qanet_plugin.models.precision import PrecisionModel
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.modules.basics import Dropout
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
+from qanet_plugin.modules.encoders.lstm import PaddedBiLstm
 from qanet_plugin.modules.encoders.stack import SublayerStack
 from qanet_plugin.modules.network import ReaderNetwork
 
@@ -84,7 +86,7 @@ def _on_a_cpu(model: nn.Module) -> Choice:
             SlicedDropout(part).put_on()
         elif isinstance(part, CharCnn):
             UnpaddedMaxima(part).put_on("maxima")
-    if not any(isinstance(part, SublayerStack | ReaderNetwork) for part in parts):
+    if not any(isinstance(part, SublayerStack | PaddedBiLstm | ReaderNetwork) for part in parts):
         return Choice([], {"CPU kernels": "the model has no network of ours"})
     if library.load() is None:
         return Choice([], {"CPU kernels": "they cannot be built here"})
@@ -93,6 +95,11 @@ def _on_a_cpu(model: nn.Module) -> Choice:
             cpu_encoder.PackedEncoder(part).put_on()
         elif type(part) is nn.Linear and min(part.weight.shape) >= operators.LANES:
             KernelLinear(part).put_on()
+        elif isinstance(part, PaddedBiLstm) and originals.runs_original(
+            part, "PaddedBiLstm.forward"
+        ):
+            for layer in (*part.forwards, *part.backwards):
+                KernelLstm(layer).put_on()
         elif isinstance(part, SpanReader) and isinstance(part.network.model_encoder, SublayerStack):
             _RoundedProducts(part).put_on("autocast")
     causes = {name: cpu_encoder.obstacle(stack) for name, stack in _stacks(model).items()}

@@ -22,6 +22,7 @@ DIGESTS = {
     "SelfAttention.branch": "b0d2676c07eb",
     "FeedForward.branch": "039b8590954d",
     "Dropout.forward": "82fc562eccce",
+    "PaddedBiLstm.forward": "ead86299822b",
     "CharCnn.maxima": "3a31d755f83d",
 }
 

@@ -24,6 +24,7 @@ from qanet_plugin.acceleration.cpu.packed import PackedSublayer
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.modules.embedders.char_cnn import CharCnn
 from qanet_plugin.modules.encoders import sublayers
+from qanet_plugin.modules.encoders.lstm import PaddedBiLstm
 from qanet_plugin.modules.encoders.qanet_blocks import QaNetBlocks
 from qanet_plugin.modules.encoders.sublayers import FeedForward
 from tests.support import CPU, TINY_ARCHIVE, TRAIN, accelerated, lengths_to_mask, randomize
@@ -137,7 +138,11 @@ def test_an_edit_of_a_sublayers_source_is_what_runs(
 
 
 def test_the_digests_are_those_of_todays_layers():
-    kinds = vars(sublayers) | {"CharCnn": CharCnn, "SublayerStack": QaNetBlocks}
+    kinds = vars(sublayers) | {
+        "CharCnn": CharCnn,
+        "PaddedBiLstm": PaddedBiLstm,
+        "SublayerStack": QaNetBlocks,
+    }
     methods = {name: name.split(".") for name in originals.DIGESTS}
     digests = {name: originals.digest(getattr(kinds[k], m)) for name, (k, m) in methods.items()}
     assert digests == originals.DIGESTS
@@ -269,3 +274,33 @@ def test_an_encoder_that_steps_aside_still_multiplies_in_bfloat16(encoder):
         found = encoder(x, MASK)
     torch.testing.assert_close(found, encoder(x, MASK), atol=0.05, rtol=0.05)
     assert seen == [torch.bfloat16, torch.float32]
+
+
+LSTM_CHANGES = {
+    "none": lambda e: None,
+    "pruned": lambda e: prune.l1_unstructured(e.forwards[0], "weight_hh_l0", 0.5),
+    "hook": lambda e: e.backwards[0].register_forward_hook(lambda *a: (-a[2][0], a[2][1])),
+    "time first": lambda e: setattr(e.forwards[0], "batch_first", False),
+    "frozen": lambda e: e.forwards[0].weight_ih_l0.requires_grad_(False),
+    "two layers": lambda e: setattr(e.forwards, "0", nn.LSTM(4, 16, 2, batch_first=True)),
+    "no bias": lambda e: setattr(e.forwards, "0", nn.LSTM(4, 16, bias=False, batch_first=True)),
+    "a GRU": lambda e: setattr(e.forwards, "0", nn.GRU(4, 16, batch_first=True)),
+}
+
+
+@pytest.mark.parametrize("change", LSTM_CHANGES)
+def test_a_changed_lstm_gives_the_plain_outputs_and_two_derivatives(change):
+    encoder, x = (
+        accelerated(PaddedBiLstm(input_size=4, hidden_size=16)),
+        torch.randn(3, 9, 4).requires_grad_(),
+    )
+    LSTM_CHANGES[change](encoder)
+    inputs = [x, *(weight for weight in encoder.parameters() if weight.requires_grad)]
+
+    def derivatives():
+        loss = encoder(x, MASK).sin().sum()
+        first = torch.autograd.grad(loss, inputs, retain_graph=True)
+        again = torch.autograd.grad(loss, inputs, create_graph=True)
+        return loss, first, torch.autograd.grad(sum(g.square().mean() for g in again), inputs)
+
+    assert_as_plain(derivatives)

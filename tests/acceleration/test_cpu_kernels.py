@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qanet_plugin.acceleration.cpu import library, operators
+from qanet_plugin.acceleration.cpu.lstm import KernelLstm
 from qanet_plugin.acceleration.cpu.packed import PackedSublayer
 from qanet_plugin.modules.encoders.sublayers import Convolution, FeedForward, SelfAttention
 from tests.support import lengths_to_mask, randomize
@@ -57,12 +58,40 @@ def test_outputs_and_gradients_equal_pytorchs(name, rate):
     compare_with_pytorch(name, rate)
 
 
+def compare_lstm_with_pytorch(sequences, length, width, scale=1, trained=True):
+    layer = randomize(torch.nn.LSTM(5, width, batch_first=True)).requires_grad_(trained)
+    x = (scale * torch.randn(sequences, length, 5)).requires_grad_()
+    with mock.patch.object(torch.nn.LSTM, "forward", side_effect=AssertionError):
+        fast = KernelLstm(layer)(x)[0]
+    grad, inputs = (
+        torch.randn(sequences, length, width),
+        [x, *layer.parameters()] if trained else [x],
+    )
+    results = [(y, *torch.autograd.grad(y, inputs, grad)) for y in (fast, layer(x)[0])]
+    torch.testing.assert_close(*results, atol=2e-4 * scale, rtol=1e-4)
+
+
+@given(st.integers(1, 20), st.integers(1, 30), st.sampled_from([16, 48, 128]), st.integers(1, 3))
+def test_an_lstms_outputs_and_gradients_equal_pytorchs(sequences, length, width, threads):
+    with mock.patch.object(torch, "get_num_threads", return_value=threads):
+        compare_lstm_with_pytorch(sequences, length, width)
+
+
+def test_a_frozen_lstm_passes_the_gradient_on():
+    compare_lstm_with_pytorch(3, 9, 16, trained=False)
+
+
+def test_an_lstms_gates_saturate_without_overflow():
+    compare_lstm_with_pytorch(3, 9, 16, scale=1000)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 flags")
 @pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
 def test_cpus_with_narrower_vectors_get_the_same(monkeypatch, rebuilt, flag):
     monkeypatch.setattr(library, "_FLAGS", [*library._FLAGS, flag])
     for name in SUBLAYERS:
         compare_with_pytorch(name, 0.3)
+    compare_lstm_with_pytorch(7, 20, 48)
 
 
 @given(st.integers(0, 400), st.integers(0, 300), st.integers(1, 150), st.booleans(), st.booleans())
@@ -176,6 +205,7 @@ def test_clang_and_a_compiler_without_openmp_give_the_same(
     monkeypatch.setenv("CXX", f"sh {script} {compiler}")
     for name in SUBLAYERS:
         compare_with_pytorch(name, 0.3)
+    compare_lstm_with_pytorch(7, 20, 48)
 
 
 def test_an_unchecked_system_runs_plain_pytorch_unless_asked(monkeypatch, rebuilt):

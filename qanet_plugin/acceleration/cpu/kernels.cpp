@@ -1,4 +1,4 @@
-// What Python calls: whole sublayers, x + dropout(f(layernorm(x))), and a matrix product.
+// What Python calls: whole sublayers, x + dropout(f(layernorm(x))), an LSTM and a matrix product.
 //
 // Sequences lie end to end without padding. A thread takes a sequence through the whole sublayer,
 // so everything in between stays in its cache.
@@ -13,6 +13,7 @@ inline int omp_get_thread_num() { return 0; }
 #include "attention.h"
 #include "dropout.h"
 #include "layers.h"
+#include "lstm.h"
 
 // Mirrored by `_Call` in operators.py.
 struct Call {
@@ -205,6 +206,16 @@ extern "C" void backward(const Call* call) {
     // Each thread sums gradients of its own, over a fixed share of the batch: runs are repeatable.
 #pragma omp for schedule(static, 1) nowait
     for (Int sequence = 0; sequence < call->sequences; sequence++) sublayer(sequence);
+  }
+}
+
+// The backward pass if the call has room for gradients, and otherwise the forward pass.
+extern "C" void recurrence(const Recurrence* call) {
+#pragma omp parallel for num_threads(call->threads)
+  for (Int share = 0; share < call->threads; share++) {
+    const Int first = call->sequences * share / call->threads;
+    const Lstm lstm{*call, first, call->sequences * (share + 1) / call->threads - first};
+    call->gate_grads ? lstm.backward() : lstm.forward();
   }
 }
 
