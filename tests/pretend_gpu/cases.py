@@ -131,6 +131,23 @@ def test_graphs_end_at_the_plain_weights(name, tmp_path):
     assert_same_training(weights("auto"), weights("none"))
 
 
+def test_a_rate_or_a_hook_that_comes_between_two_epochs_counts(tmp_path):
+    trainer, calls = (
+        build_trainer("qanet", tmp_path, trainer__callbacks=[], **ON_GPU | SHORT_TEXTS),
+        [],
+    )
+    trainer._train_epoch(0)
+    assert trainer._step.is_current()
+    trainer.model.network.dropout.rate = 0.5
+    assert not trainer._step.is_current()
+    trainer.model.pointer.register_forward_hook(lambda *_: calls.append(1))
+    for epoch in (1, 2):
+        calls.clear()
+        trainer._train_epoch(epoch)
+    assert len(calls) >= 2
+    assert not trainer._step._recorder._records
+
+
 def test_a_graph_that_misses_a_change_of_rate_is_caught(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(GraphedUpdate, "_on_the_device", lambda _: nullcontext())
     assert not build_trainer("qanet", tmp_path, **ON_GPU).choice.has_graphs

@@ -23,17 +23,17 @@ _KNOWN = ("qanet_plugin.", "torch.nn.modules.")
 class Recorder:
     """Its graphs share their memory, so each must copy its results out before it ends."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        if device.type == "cuda":
+    def __init__(self, device: torch.device, records: bool = True) -> None:
+        self._records = records and device.type == "cuda"
+        if self._records:
             self._stream, self._pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
 
     def record(self, work: Work) -> Work:
-        """Does the work once, and gives what does it again: on a CPU, the work itself.
+        """Does the work once, and gives what does it again: without graphs, the work itself.
 
         It may not wait for the device, and what it does in Python is not done again.
         """
-        if self._device.type != "cuda":
+        if not self._records:
             work()
             return work
         graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()

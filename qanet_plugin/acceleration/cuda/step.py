@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, distributed
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from qanet_plugin.acceleration.cuda.graphs import Recorder, Work, gated
+from qanet_plugin.acceleration.cuda.graphs import Recorder, Work, gated, obstacle
 from qanet_plugin.acceleration.cuda.update import GraphedUpdate, Updating
 from qanet_plugin.models.span_reader import SpanReader
 from qanet_plugin.tensors import Labels, WindowTensors
@@ -37,16 +37,17 @@ class _Recording(NamedTuple):
 
 
 class GraphedStep:
-    """For a model without a `graphs.obstacle`. Its GPU must be the current one.
+    """Nothing here waits for the device, which must be the current one, once a shape is recorded.
 
-    Nothing here waits for the device, once a shape has been recorded.
+    If the model has gained a `graphs.obstacle`, such as a hook, the same work runs without graphs.
     """
 
     def __init__(self, model: SpanReader, updating: Updating, workers: int = 1) -> None:
-        self._model, self._recorder, self._workers = model, Recorder(model.device), workers
-        self._trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self._model, self._workers, self._as_recorded = model, workers, _settings(model)
+        self._recorder = Recorder(model.device, records=not obstacle(model))
+        trained = (parameter for parameter in model.parameters() if parameter.requires_grad)
         # Odd sizes come last, so that the other gradients stay aligned.
-        self._parameters = sorted(self._trained, key=lambda parameter: parameter.numel() % 4 > 0)
+        self._parameters = sorted(trained, key=lambda parameter: parameter.numel() % 4 > 0)
         sizes = [parameter.numel() for parameter in self._parameters]
         self._flat = torch.zeros(
             sum(sizes) + 2, device=model.device
@@ -57,9 +58,8 @@ class GraphedStep:
         self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
 
     def is_current(self) -> bool:
-        """A schedule may have frozen or thawed some weights."""
-        trained = (parameter for parameter in self._model.parameters() if parameter.requires_grad)
-        return [*map(id, trained)] == [*map(id, self._trained)]
+        """A callback or a schedule may have frozen a weight, added a hook or changed a rate."""
+        return _settings(self._model) == self._as_recorded
 
     def differentiate(self, batches: Sequence[Batch]) -> None:
         """Leaves in the weights' `grad` the mean over these batches, and over all workers."""
@@ -111,6 +111,16 @@ class GraphedStep:
             parameter.grad = None if gradient is None else view.view_as(parameter)
             parts.append(torch.zeros_like(view) if gradient is None else gradient.flatten())
         torch.cat([*parts, loss.detach().expand(2)], out=self._flat)
+
+
+def _settings(model: SpanReader) -> list[object]:
+    numbers = [
+        (name, value)
+        for part in model.modules()
+        for name, value in vars(part).items()
+        if isinstance(value, int | float | str) and name != "training"
+    ]
+    return [obstacle(model), numbers, [(id(p), p.requires_grad) for p in model.parameters()]]
 
 
 def mean_loss(model: SpanReader, inputs: WindowTensors, labels: Labels) -> Tensor:
