@@ -1,5 +1,6 @@
 """Sorts wrong answers into kinds."""
 
+import re
 import unicodedata
 
 import regex
@@ -17,6 +18,7 @@ KINDS = {
     "abstained": "Abstained wrongly",
     "long": "Span too long",
     "short": "Span too short",
+    "spacing": "Right span, other spacing",
     "place": "Wrong place",
     "failed": "No prediction: the line is an error",
 }
@@ -39,7 +41,12 @@ def predicted_place(example: Example, predicted: Predicted) -> tuple[int, int] |
         return place
     # An uncased model answers in lower case. Each letter stays one letter, so the offsets hold.
     answer, context = ("".join(c.lower()[0] for c in text) for text in (predicted.answer, context))
-    return place_of(Answer(answer, near), context)
+    if place := place_of(Answer(answer, near), context):
+        return place
+    # A tokenizer's own spacing, as in "30 , 000".
+    pattern = r"\s*".join(map(re.escape, "".join(answer.split())))
+    places = (match.span() for match in re.finditer(pattern, context) if pattern)
+    return min(places, key=lambda place: abs(place[0] - (near or 0)), default=None)
 
 
 def kind_of(example: Example, predicted: Predicted, outcome: Outcome) -> str:
@@ -58,12 +65,14 @@ def kind_of(example: Example, predicted: Predicted, outcome: Outcome) -> str:
     )
     for gold in golds:
         place = place_of(gold, example.contexts[0])
+        if span and span == place:
+            return "spacing"
         if span and place and span[0] < place[1] and place[0] < span[1]:
             # Characters decide between as many words, as in a year and a range of years.
-            ours = (len(words), span[1] - span[0])
+            size = (len(words), span[1] - span[0])
             return (
                 "long"
-                if ours > (len(normalized_words(gold.text)), place[1] - place[0])
+                if size > (len(normalized_words(gold.text)), place[1] - place[0])
                 else "short"
             )
     return "place"

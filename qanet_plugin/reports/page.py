@@ -101,11 +101,10 @@ def _charts(system: System) -> dict[str, Any]:
         return charts
     best = known[np.flatnonzero(curve.f1[known] >= curve.f1[known].max() - 1e-9)[-1]]
     shown = np.unique([best, *known[np.linspace(0, len(known) - 1, 400).astype(int)]])
+    stops = {float(curve.thresholds[best]), *(step / 100 for step in range(101))}
     return charts | {
-        "curve": [
-            (float(threshold), float(f1), _threshold_text(threshold))
-            for threshold, f1 in zip(curve.thresholds[shown], curve.f1[shown], strict=True)
-        ],
+        "curve": list(zip(curve.thresholds[shown], curve.f1[shown], strict=True)),
+        "readout": [(t, curve.f1_at(t), _threshold_text(t)) for t in sorted(stops) if t < highest],
         "low": min(90, int(curve.f1[known].min() // 10 * 10)),
         "high": min(100, int(curve.f1[best] // 10 * 10 + 10)),
         "best": (curve.f1[best], curve.thresholds[best]),

@@ -196,9 +196,29 @@ def test_the_threshold_chart_shows_only_what_is_known(report):
     assert "Higher thresholds are not drawn" in card.inner_text()
     assert "in use is about 0.550" in card.inner_text()
     page.locator("#threshold").hover(position={"x": 450, "y": 50})
-    assert page.inner_text("#readout") == f"F1 {100 * (1 + 0.5 + 2 / 3) / 7:.1f} at 0.550"
-    page.press("#threshold", "ArrowLeft")
-    assert page.inner_text("#readout") == f"F1 {100 * 2 / 7:.1f} at 0.100"
+    assert page.inner_text("#readout") == f"F1 {100 * (1 + 0.5 + 2 / 3) / 7:.1f} at 0.870"
+    page.evaluate("scrollTo(0, 0)")
+    for _ in range(7):
+        page.press("#threshold", "ArrowLeft")
+    assert page.inner_text("#readout").endswith(" at 0.800")
+    assert page.locator("#readout").bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_a_tokenizers_spacing_keeps_its_mark(report):
+    page = report([(1, "How many?", "30,000", "30 , 000")], "It has 30,000 rooms.")
+    assert page.locator("article mark.predicted").all_text_contents() == ["30,000"]
+    assert "Right span, other spacing" in page.inner_text("article")
+
+
+def test_a_reload_keeps_the_place_and_a_search_without_results_says_so(report):
+    page = report([(n, f"Question {n}?", "1781", "1781") for n in range(120)])
+    page.click("#more")
+    page.locator("article").nth(70).scroll_into_view_if_needed()
+    top = page.evaluate("scrollY")
+    page.reload()
+    assert (page.evaluate("scrollY"), page.is_visible("#nothing")) == (top, False)
+    page.fill("#search", "quagga")
+    assert page.is_visible("#nothing")
 
 
 def test_with_candidates_the_whole_chart_is_known(report):
@@ -242,7 +262,7 @@ def test_back_returns_to_the_place_and_a_link_works_twice(report):
 def test_a_touch_reads_the_chart_and_a_threshold_near_one_keeps_its_digits(report):
     page = report(CASES[:1], no_answer_probability=0.99998)
     page.dispatch_event("#threshold", "pointerdown", {"clientX": 0, "pointerType": "touch"})
-    assert page.inner_text("#readout") == "F1 0.0 at 0.500"
+    assert page.inner_text("#readout") == "F1 0.0 at 0.000"
     assert _threshold_text(0.99998) == "0.999980"
 
 

@@ -19,6 +19,9 @@ if (chart) {
   for (const name of ["pointerdown", "pointermove"]) chart.addEventListener(name, point);
   chart.addEventListener("keydown", (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (step) read(shown + step * Math.ceil(curve.length / 100));
+    if (!step) return;
+    event.preventDefault();
+    read(shown + step * (event.shiftKey ? 10 : 1));
+    document.getElementById("readout").scrollIntoView({ block: "nearest" });
   });
 }

@@ -122,6 +122,7 @@ function update() {
   matching = select(state.get("id"));
   all.hidden = !state.has("id");
   count.textContent = `${matching.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+  document.getElementById("nothing").hidden = matching.length > 0;
   list.replaceChildren();
   showMore();
   const place = history.state;
@@ -168,7 +169,8 @@ filter.addEventListener("change", () => {
   store(true);
 });
 history.scrollRestoration = "manual";
-addEventListener("pagehide", rememberPlace);
+// A reload keeps only what was stored before it began.
+for (const name of ["pagehide", "beforeunload"]) addEventListener(name, rememberPlace);
 for (const name of ["popstate", "pageshow"]) {
   addEventListener(name, () => {
     isTyping = false;
