@@ -27,7 +27,7 @@ teach squad
 
 python -m recipes.mixture "$WORK_DIR"
 stage() {
-  allennlp train "training_configs/$1.jsonnet" -s "$WORK_DIR/$1" --recover
+  allennlp train "recipes/$1.jsonnet" -s "$WORK_DIR/$1" --recover
   allennlp squad-tune "$WORK_DIR/$1/model.tar.gz" '$SQUAD_DIR/dev-v2.0.json' --calibrate \
     --output-file "$WORK_DIR/calibrated.tar.gz"
   allennlp squad-pack "$WORK_DIR/calibrated.tar.gz" --output-file "${@:2}"

@@ -6,7 +6,7 @@ set -euo pipefail
 mkdir -p "$WORK_DIR"
 
 python -m recipes.verifier_data "$WORK_DIR"
-allennlp train training_configs/qanet_verified.jsonnet -s "$WORK_DIR/run" --recover
+allennlp train recipes/qanet_verified.jsonnet -s "$WORK_DIR/run" --recover
 # Packing comes first, so that the decision is fitted to the weights that ship. The second
 # time it only compresses.
 allennlp squad-pack "$WORK_DIR/run" --output-file "$WORK_DIR/packed.tar.gz"

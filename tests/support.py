@@ -34,7 +34,7 @@ URANUS = json.loads(TRAIN.read_text())["data"][0]["paragraphs"][0]["context"]
 EMBEDDERS = "model__text_field_embedder__token_embedders"
 STOCK_LOADERS = {name: {"batch_size": 4} for name in ("data_loader", "validation_data_loader")}
 READER_CONFIGS = [
-    *("qanet", "qanet_no_char", "qanet_plus", "qanet_small", "qanet_verifier"),
+    *("qanet", "qanet_no_char", "qanet_plus", "qanet_small", "qanet_verifier", "qanet_xavier"),
     *("bidaf_baseline", "bidaf", "bidaf_char", "bidaf_verifier"),
 ]
 

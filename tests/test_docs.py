@@ -74,4 +74,5 @@ def test_the_page_on_your_own_component_leads_from_an_empty_folder_to_answers(tm
         arguments = [ALLENNLP, *shlex.split(command)]
         printed = subprocess.check_output(arguments, cwd=tmp_path, text=True)
     assert re.findall(r'"best_span_str": "(.*)"', printed) == ["1781", ""]
-    assert "verifier.head.weight" in load_weights(tmp_path / "out/best.th")
+    own = {"verifier.head.weight", "network.embedding_encoder.convolution.weight"}
+    assert own <= set(load_weights(tmp_path / "out/best.th"))

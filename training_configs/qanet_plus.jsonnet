@@ -1,6 +1,6 @@
-// The full-size QANet with every option that helps.
+// `qanet` with our additions, which `qanet_small` has too.
 local common = import 'common.libsonnet';
 
-common.qanet + common.improvements + {
-  trainer+: { num_epochs: 10 },
+(import 'qanet.jsonnet') + common.improvements + {
+  trainer+: { num_epochs: 10, patience: null },  // The rate falls to zero at the end.
 }

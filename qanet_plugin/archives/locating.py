@@ -20,6 +20,7 @@ from qanet_plugin.archives.contents import (
     Contents,
     read_entry,
 )
+from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import PathOrStr, expand, local_path
 
 DEFAULT_MODEL = "qanet-verified"
@@ -42,6 +43,12 @@ def locate(location: PathOrStr) -> Path:
     if name := hub.reader_named(location):
         return Path(_stand_in(name).name)
     path = local_path(location)
+    if path.suffix == ".onnx":
+        raise InputError(
+            f"{location}: this is an exported model, and not an archive. To score it, run `qanet "
+            f"predict DATA --model {location} --output-file answers.jsonl`, and then `allennlp "
+            "squad-score DATA answers.jsonl`."
+        )
     if not path.is_dir():
         return path
     archive, weights = path / ARCHIVE, Path(archival.get_weights_path(path))

@@ -1,4 +1,4 @@
-"""The subcommands that judge a file of predictions."""
+"""The subcommands that judge predictions and runs."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ from qanet_plugin.data.formats.predictions import official_files
 from qanet_plugin.data.formats.squad import read_examples
 from qanet_plugin.metrics.squad_v2 import summarize
 from qanet_plugin.reports.page import render
+from qanet_plugin.reports.runs import comparison
 from qanet_plugin.reports.systems import System
 from qanet_plugin.storage.locations import refuse_to_overwrite
 from qanet_reader.files.writing import atomic_write
@@ -70,3 +71,16 @@ class SquadReport(Command):
         with atomic_write(args.output_file) as path:
             path.write_text(page, encoding="utf-8", errors="replace")
         say_written(args.output_file)
+
+
+@Subcommand.register("squad-compare")
+class SquadCompare(Command):
+    """Print one table of runs: the settings that differ, and the scores' mean over seeds."""
+
+    @overrides
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder")
+
+    @overrides
+    def run(self, args: argparse.Namespace) -> None:
+        print(comparison(args.runs))

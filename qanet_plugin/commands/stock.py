@@ -1,4 +1,4 @@
-"""AllenNLP's `train`, `evaluate` and `predict`, which do more for this plugin's models.
+"""AllenNLP's own commands, which do more for this plugin's models.
 
 Any other model is handed to the stock command untouched.
 """
@@ -9,7 +9,15 @@ import os
 from collections.abc import Callable
 from functools import partial
 
-from allennlp.commands import evaluate, predict, train
+from allennlp.commands import (
+    count_instances,
+    diff,
+    evaluate,
+    find_learning_rate,
+    predict,
+    print_results,
+    train,
+)
 from allennlp.commands.subcommand import Subcommand
 from allennlp.common import Params
 from allennlp.common.file_utils import cached_path
@@ -18,7 +26,7 @@ from overrides import overrides
 from qanet_plugin.archives.contents import stored_config
 from qanet_plugin.archives.locating import locate
 from qanet_plugin.archives.settings import is_ours
-from qanet_plugin.commands import evaluating, predicting, training
+from qanet_plugin.commands import evaluating, inspecting, predicting, training
 from qanet_plugin.commands.base import DEVICE_HELP, report_errors
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.downloads import cached_copy
@@ -64,9 +72,7 @@ class _Extended(Subcommand):
             stock(args)
 
 
-class _Train(_Extended, train.Train):
-    run = staticmethod(training.run)
-
+class _OnAConfig(_Extended):
     @overrides
     def is_ours(self, args: argparse.Namespace) -> bool:
         if is_stream(args.param_path):
@@ -82,6 +88,34 @@ class _Train(_Extended, train.Train):
         return has_our_trainer or is_ours(config)
 
 
+class _Train(_OnAConfig, train.Train):
+    run = staticmethod(training.run)
+
+
+class _CountInstances(_OnAConfig, count_instances.CountInstances):
+    run = staticmethod(inspecting.count_instances)
+
+
+class _FindRate(_OnAConfig, find_learning_rate.FindLearningRate):
+    run = staticmethod(inspecting.find_rate)
+
+
+class _PrintResults(_Extended, print_results.PrintResults):
+    run = staticmethod(inspecting.print_metrics)
+
+    @overrides
+    def is_ours(self, args: argparse.Namespace) -> bool:
+        return not args.keys  # The stock command fails without any.
+
+
+class _Diff(_Extended, diff.Diff):
+    run = staticmethod(inspecting.compare_weights)
+
+    @overrides
+    def is_ours(self, args: argparse.Namespace) -> bool:
+        return any(map(inspecting.is_a_model, (args.checkpoint1, args.checkpoint2)))
+
+
 class _Evaluate(_Extended, evaluate.Evaluate):
     run = staticmethod(evaluating.run)
 
@@ -93,6 +127,14 @@ class _Predict(_Extended, predict.Predict):
 # Replacing a registered name is logged, which would add three lines to every command.
 _registry_log = logging.getLogger("allennlp.common.registrable")
 _registry_log.disabled = True
-for _name, _command in {"train": _Train, "evaluate": _Evaluate, "predict": _Predict}.items():
+for _name, _command in {
+    "train": _Train,
+    "evaluate": _Evaluate,
+    "predict": _Predict,
+    "count-instances": _CountInstances,
+    "find-lr": _FindRate,
+    "print-results": _PrintResults,
+    "diff": _Diff,
+}.items():
     Subcommand.register(_name, exist_ok=True)(_command)
 _registry_log.disabled = False

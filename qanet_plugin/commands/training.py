@@ -24,6 +24,7 @@ from qanet_plugin.data.scores import is_score_file
 from qanet_plugin.devices import check_device, first_device
 from qanet_plugin.errors import InputError
 from qanet_plugin.storage.locations import existing, expand
+from qanet_plugin.training.progress import short_terminal_log
 from qanet_reader.files.writing import PARTIAL_FILES, atomic_write
 
 _NAMES = ("type", "datasets_for_vocab_creation", "include_in_archive")  # Keys that hold no path.
@@ -36,16 +37,22 @@ class _Config(Params):
             super().to_file(str(partial))
 
 
+def checked_config(path: str, overrides: str) -> dict[str, Any]:
+    check_keys(config := overridden(Params.from_file(path).params, overrides))
+    return config
+
+
+@short_terminal_log()
 def run(args: argparse.Namespace) -> None:
+    folder, recover, force = Path(args.serialization_dir), args.recover, args.force
     config = _Config(overridden(Params.from_file(args.param_path).params, args.overrides))
     # A stopped run goes on with the keys that it began with, and AllenNLP refuses any others.
-    if not (args.recover and stored_config(Path(args.serialization_dir))):
+    if not (recover and stored_config(folder)):
         check_keys(config.params)
-    folder, recover, force = Path(args.serialization_dir), args.recover, args.force
     _shuffle_by_default(config.params)
     _check_devices(config.params)
     if force and not recover:
-        _refuse_to_delete(folder, [args.param_path, *_inputs(config.params)])
+        refuse_to_delete(folder, args.param_path, config.params)
         if _emptied_but_for_scores(folder):  # AllenNLP takes only an empty folder for a new run.
             config.to_file(str(folder / CONFIG_NAME))
             recover, force = True, False
@@ -106,8 +113,8 @@ def _inputs(node: Any) -> Iterator[str]:
             yield expand(parse_embeddings_file_uri(node).main_file_uri)
 
 
-def _refuse_to_delete(folder: Path, inputs: list[str]) -> None:
-    for path in existing(inputs):
+def refuse_to_delete(folder: Path, config_file: str, config: dict[str, Any]) -> None:
+    for path in existing([config_file, *_inputs(config)]):
         places = (path.resolve(), path.parent.resolve() / path.name)  # A link is an input too.
         if any(p.is_relative_to(folder.resolve()) for p in places) and not is_score_file(path):
             raise InputError(

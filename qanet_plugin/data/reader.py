@@ -18,7 +18,7 @@ from qanet_plugin.data.augment.twins import make_twins
 from qanet_plugin.data.augment.unrelated import unrelated_pairs
 from qanet_plugin.data.batches import QuestionBatch
 from qanet_plugin.data.corpus import Corpus, sentinel_token
-from qanet_plugin.data.formats.squad import read_examples
+from qanet_plugin.data.formats.squad import CS224N, read_examples
 from qanet_plugin.data.indexers import CasedWordIndexer, tag_read_by
 from qanet_plugin.data.instances import (
     Source,
@@ -63,6 +63,7 @@ class SquadV2Reader(DatasetReader):
         tokenizer: Optional[Tokenizer] = None,
         token_indexers: Optional[dict[str, TokenIndexer]] = None,
         training: bool = False,
+        cs224n_half: bool = False,
         text_version: int = 1,
         window_size: int = 200,
         window_overlap: int = 50,
@@ -93,6 +94,7 @@ class SquadV2Reader(DatasetReader):
             raise InputError("squad_v2: max_question_length must be at least 1.")
         self.token_indexers = token_indexers or {"tokens": CasedWordIndexer()}
         self.training = training
+        self._titles = CS224N if cs224n_half else None
         # For some paths, a function that takes the part of the questions that this reader reads.
         self.parts: dict[PathOrStr, Callable[[list[Example]], list[Example]]] = {}
         self._windower = IndexingWindower(
@@ -145,7 +147,8 @@ class SquadV2Reader(DatasetReader):
     def read_all(self, file_path: PathOrStr) -> QuestionBatch:
         """A whole file, and a log line about what was repaired and skipped."""
         name, counts = expand(file_path), Counter[str]()
-        examples = self.parts.get(file_path, list)(read_examples(file_path))[: self.max_instances]
+        examples = read_examples(file_path, titles=self._titles)
+        examples = self.parts.get(file_path, list)(examples)[: self.max_instances]
         total = len(examples)
         if self.training:
             skip_bad = self._on_bad_answer == "skip"

@@ -43,6 +43,13 @@ class Outcome(NamedTuple):
     f1_if_forced: float  # Under a threshold of 1, where no span scores too low.
     no_answer_probability: float | None
     is_error: bool = False
+    # Whether it is answered, and exactly right, under a threshold from its probability up to 1.
+    if_allowed: tuple[bool, float] = (False, 0.0)
+
+    def is_answered_and_exact(self, threshold: float) -> tuple[bool, float]:
+        """Under this threshold, if it is below 1."""
+        is_allowed = (self.no_answer_probability or 0) <= threshold and self.if_allowed[0]
+        return self.if_allowed if is_allowed else (False, self.f1_if_declined)
 
 
 def failure(gold_answers: Sequence[str]) -> Outcome:
@@ -62,7 +69,8 @@ def outcome(
     If it `is_too_unlikely`, any lower threshold declines it.
     """
     declined = exact_and_f1("", gold_answers)[1]
-    forced = exact_and_f1(prediction if best_span is None else best_span, gold_answers)[1]
+    span = prediction if best_span is None else best_span
+    exact, forced = exact_and_f1(span, gold_answers)
     return Outcome(
         bool(gold_answers),
         bool(prediction),
@@ -71,6 +79,7 @@ def outcome(
         declined,
         forced,
         no_answer_probability,
+        if_allowed=(bool(span) and not is_too_unlikely, exact),
     )
 
 

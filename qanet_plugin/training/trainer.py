@@ -27,6 +27,7 @@ from qanet_plugin.errors import DivergedError, InputError
 from qanet_plugin.models.precision import PrecisionModel
 from qanet_plugin.storage.weights import save_tensors
 from qanet_plugin.training.graphed_epoch import graphed_epoch
+from qanet_plugin.training.progress import Progress
 from qanet_plugin.training.recovered_loss import RecoveredLoss
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ class RecoverableTrainer(GradientDescentTrainer):
             keep_freed_memory()
         if isinstance(self.data_loader, SquadV2Loader) and self.data_loader.shuffle is None:
             self.data_loader.shuffle = True
+        self._callbacks.append(Progress(self._serialization_dir))
         self._seed = torch.initial_seed()
         self._global_rank = distributed.get_rank() if self._distributed else 0
         self._batches_in_step = 0
@@ -157,7 +159,6 @@ class RecoverableTrainer(GradientDescentTrainer):
             self._step = None
             gc.collect()  # What is left of DDP, or of older graphs, would break a recording.
             self._step = GraphedStep(self.model, self._updating, self._world_size)  # type: ignore[arg-type]
-        logger.info("Epoch %d/%d", epoch, self._num_epochs - 1)
         return graphed_epoch(self, self._step, epoch)
 
     def _stock_epoch(self, epoch: int) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ _FEWEST_TO_CALIBRATE = 5  # Questions of each kind.
 class TuneThreshold(TrainerCallback):
     """Stores each epoch's threshold in the model, before its weights are saved.
 
-    The epoch's `best_f1` and `best_threshold` become those of the model as it is stored.
+    The epoch's `best_f1`, `best_em`, `best_avna` and `best_threshold` are the stored model's.
     """
 
     @overrides
@@ -48,7 +49,13 @@ class TuneThreshold(TrainerCallback):
         f1, threshold = fit_threshold(model.metric.latest, threshold, rescale)
         model.tuned_threshold.fill_(threshold)
 
-        fitted = {"best_f1": f1, "best_threshold": threshold}
+        pairs = [(o.has_answer, *o.is_answered_and_exact(threshold)) for o in model.metric.latest]
+        fitted = {
+            "best_f1": f1,
+            "best_em": 100 * fmean(exact for _, _, exact in pairs),
+            "best_avna": 100 * fmean(has_answer == answered for has_answer, answered, _ in pairs),
+            "best_threshold": threshold,
+        }
         metrics |= {f"validation_{name}": value for name, value in fitted.items()}
         if metrics["best_epoch"] == epoch:
             metrics |= {f"best_validation_{name}": value for name, value in fitted.items()}

@@ -85,6 +85,7 @@ CASES = {
     "dropped sublayers": (lambda: qanet(48, 3, num_blocks=2, last_survival=0.2), [5, 1, 12]),
     "no dropout": (lambda: qanet(64, 2, dropout=0, attention_dropout=0, last_survival=1), [70]),
     "no convolutions": (lambda: qanet(20, 2, num_convolutions=0, feed_forward_size=50), [1]),
+    "no attention": (lambda: qanet(32, 0, num_blocks=2), [11, 4]),
     "causal": (
         lambda: CausalTransformer(4, hidden_size=64, num_blocks=2, num_heads=2).blocks,
         [40, 3],

@@ -10,7 +10,11 @@ from tests.support import DEV, ROOT, TINY_ARCHIVE
 CONFIGS = ROOT / "training_configs"
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.jsonnet")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted([*CONFIGS.glob("*.jsonnet"), *ROOT.glob("recipes/*.jsonnet")]),
+    ids=lambda path: path.stem,
+)
 def test_a_shipped_config_has_only_known_keys_and_each_part_is_checked(path):
     config = Params.from_file(path).params
     check_keys(config)

@@ -131,6 +131,13 @@ def test_the_position_signal_is_not_trained():
     assert all(name.startswith(("sublayers.", "norm.")) for name in blocks().state_dict())
 
 
+def test_without_heads_a_word_sees_only_its_neighbours(backend):
+    encoder, x = blocks(num_heads=0).eval(), torch.randn(1, 30, WIDTH)
+    before = encoder(x)
+    x[0, 0] = torch.randn(WIDTH)
+    assert (encoder(x) != before).any(2)[0].tolist() == [True] * 13 + [False] * 17
+
+
 def test_heads_must_divide_the_hidden_size():
     with pytest.raises(
         InputError, match=r"num_heads \(8\) does not divide its hidden_size \(100\)"

@@ -33,7 +33,7 @@ def test_qanet_small_was_trained_by_its_config():
 @pytest.mark.parametrize("name", ["distilled", "verified"])
 def test_it_holds_its_configs_training_settings(name):
     stored = load_archive(SHIPPED[f"qanet-{name}"]).config.as_dict(quiet=True)
-    config = Params.from_file(ROOT / f"training_configs/qanet_{name}.jsonnet").as_dict(quiet=True)
+    config = Params.from_file(ROOT / f"recipes/qanet_{name}.jsonnet").as_dict(quiet=True)
     for key in ("dataset_reader", "data_loader", "trainer"):
         assert stored[key] == config[key]
 

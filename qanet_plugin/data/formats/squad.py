@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +18,28 @@ from qanet_reader.text.records import Record
 
 logger = logging.getLogger(__name__)
 
+# The articles of SQuAD 2.0's dev set that Stanford's CS224N uses as its own.
+CS224N = frozenset(
+    [
+        "Normans",
+        "Computational_complexity_theory",
+        "Huguenot",
+        "Steam_engine",
+        "1973_oil_crisis",
+        "European_Union_law",
+        "Packet_switching",
+        "Harvard_University",
+        "Yuan_dynasty",
+        "Immune_system",
+        "Scottish_Parliament",
+        "Islamism",
+        "Imperialism",
+        "Warsaw",
+        "French_and_Indian_War",
+        "Force",
+    ]
+)
+
 
 class _Question(NamedTuple):
     context: str
@@ -26,13 +48,20 @@ class _Question(NamedTuple):
 
 
 @plugin_errors()
-def read_examples(location: PathOrStr, *, needs_answers: bool = True) -> list[Example]:
-    """Every question of the file, as written. One without an id gets its position, from 0."""
+def read_examples(
+    location: PathOrStr, *, needs_answers: bool = True, titles: Collection[str] | None = None
+) -> list[Example]:
+    """Every question of the file, or of its articles with these `titles`, as written.
+
+    One without an id gets its position, from 0.
+    """
     name, counts = name_of(location), Counter[str]()
     examples: dict[str, Example] = {}
     places: dict[str, str] = {}
     unnamed: set[Example] = set()
-    for position, (context, record, may_go_on) in enumerate(_questions(location, name, counts)):
+    for position, (context, record, may_go_on) in enumerate(
+        _questions(location, name, counts, titles)
+    ):
         given, place = (
             record.optional(
                 "qid" if "detected_answers" in record and "qid" in record else "id", str, int
@@ -69,7 +98,12 @@ def read_examples(location: PathOrStr, *, needs_answers: bool = True) -> list[Ex
     return list(examples.values())
 
 
-def _questions(location: PathOrStr, name: str, counts: Counter[str]) -> Iterator[_Question]:
+def _questions(
+    location: PathOrStr, name: str, counts: Counter[str], titles: Collection[str] | None
+) -> Iterator[_Question]:
+    def chosen(records: Iterable[Record]) -> Iterator[Record]:
+        return (r for r in records if titles is None or r.required("title", str) in titles)
+
     with opened(location) as stream:
         is_parquet = tables.is_parquet(stream)
         text = "" if is_parquet else decode(stream.read(), name)
@@ -77,7 +111,7 @@ def _questions(location: PathOrStr, name: str, counts: Counter[str]) -> Iterator
             rows = (
                 tables.parquet_rows(stream, name) if is_parquet else tables.table_rows(text, name)
             )
-            yield from (_Question(row.required("context", str), row, True) for row in rows)
+            yield from (_Question(row.required("context", str), row, True) for row in chosen(rows))
             return
     for line, value in json_values(text, name):
         if isinstance(value, list):
@@ -86,7 +120,7 @@ def _questions(location: PathOrStr, name: str, counts: Counter[str]) -> Iterator
             entries = Record(value, name).children("data", ", ")
         else:
             entries = [Record(value, f"{name}, line {line}")]
-        for entry in entries:
+        for entry in chosen(entries):
             yield from _of_entry(entry, counts)
 
 

@@ -18,7 +18,10 @@ from qanet_plugin.modules.encoders.sublayers import (
 
 @Seq2SeqEncoder.register("qanet_blocks")
 class QaNetBlocks(SublayerStack):
-    """The encoder of Yu et al. (2018). One sublayer in `dropout_every` has `dropout`."""
+    """The encoder of Yu et al. (2018). One sublayer in `dropout_every` has `dropout`.
+
+    With `num_heads` or `num_convolutions` at 0, a block goes without those sublayers.
+    """
 
     def __init__(
         self,
@@ -40,9 +43,12 @@ class QaNetBlocks(SublayerStack):
             raise InputError(
                 f"qanet_blocks: dropout_every must be at least 1, not {dropout_every}."
             )
+        attention = partial(
+            SelfAttention, hidden_size, num_heads, attention_dropout=attention_dropout
+        )
         block: list[Callable[[float], Sublayer]] = [
             *[partial(Convolution, hidden_size, kernel_size)] * num_convolutions,
-            partial(SelfAttention, hidden_size, num_heads, attention_dropout=attention_dropout),
+            *[attention] * (num_heads != 0),
             partial(FeedForward, hidden_size, feed_forward_size or hidden_size),
         ]
         sublayers = [

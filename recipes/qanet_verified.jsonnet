@@ -1,5 +1,5 @@
 // The shipped qanet-verified. recipes/qanet_verified.sh makes its data, and runs it.
-(import 'pretrained_verifier.jsonnet') + {
+(import '../training_configs/pretrained_verifier.jsonnet') + {
   train_data_path: '$WORK_DIR/train.jsonl',
   validation_data_path: null,  // It keeps the last weights. What is held out is for the decision.
   dataset_reader+: { unrelated_rate: 0 },  // The data has better ones, from a search.

@@ -1,5 +1,5 @@
 // The first stage of qanet-distilled. recipes/qanet_distilled.sh makes its data, and runs it.
-(import 'distil.jsonnet') + {
+(import '../training_configs/distil.jsonnet') + {
   train_data_path: '$WORK_DIR/mixture.jsonl',
   validation_data_path: '$SQUAD_DIR/dev-v2.0.json',
   // The epochs together read the mixture once.

@@ -1,6 +1,6 @@
 // The shipped qanet-distilled: qanet_taught, grown, and trained on labels alone.
 // recipes/qanet_distilled.sh makes its data and its first weights, and runs it.
-(import 'finetune.jsonnet') + {
+(import '../training_configs/finetune.jsonnet') + {
   train_data_path: '$WORK_DIR/labels.jsonl',
   validation_data_path: '$SQUAD_DIR/dev-v2.0.json',
   data_loader+: { batch_size: 64, batches_per_epoch: 1000 },
