@@ -1,4 +1,2 @@
 // The tuned BiDAF, with words only.
-local common = import 'common.libsonnet';
-
-common.bidaf { characters:: null }
+(import 'bidaf_char.jsonnet') { characters:: null }
