@@ -12,7 +12,7 @@ setup: .venv/.ready
 .venv/.ready: pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt torch
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,models,onnx,parquet]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,mcp,models,onnx,parquet]'
 	$(BIN)/pip install --quiet --no-deps --require-hashes -r qanet_bootstrap/allennlp.txt
 	$(BIN)/pip install --quiet --no-deps --require-hashes -r benchmarks/allennlp-models.txt \
 		--upgrade --target $(PEER)

@@ -1,36 +1,27 @@
-"""The reader as the last step of a LangChain pipeline. Any retriever can stand before it."""
+"""A folder of documents as a LangChain retriever. Any chain or agent can stand after it."""
 
-from typing import Any
+from pathlib import Path
 
+from langchain_core.callbacks import CallbackManagerForRetrieverRun
 from langchain_core.documents import Document
-from langchain_core.runnables import Runnable, RunnableLambda, RunnablePassthrough
+from langchain_core.retrievers import BaseRetriever
 
-from qanet_reader import Reader
-
-DOCUMENTS = [
-    Document("The Harlow ferry was built in 1926.", metadata={"source": "ferry"}),
-    Document("The lighthouse was designed by Oskar Venn.", metadata={"source": "lighthouse"}),
-]
-reader = Reader.load()
+from qanet_reader import Folder, Reader
 
 
-def retrieve(question: str) -> list[Document]:
-    words = set(question.lower().split())
-    return [
-        document for document in DOCUMENTS if words & set(document.page_content.lower().split())
-    ]
+class FolderRetriever(BaseRetriever):
+    folder: Folder
+    top_k: int = 3
+    under: str | None = None
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun
+    ) -> list[Document]:
+        passages = self.folder.search(query, top_k=self.top_k, under=self.under)
+        return [Document(passage.pop("text"), metadata=passage) for passage in passages]
 
 
-def read(inputs: dict[str, Any]) -> dict[str, Any]:
-    documents = inputs["documents"]
-    prediction = reader.answer(
-        inputs["question"], [document.page_content for document in documents]
-    )
-    if prediction.context_index is None:
-        return {"answer": None}
-    return {"answer": prediction.answer, **documents[prediction.context_index].metadata}
-
-
-steps = {"documents": RunnableLambda(retrieve), "question": RunnablePassthrough[str]()}
-chain: Runnable = steps | RunnableLambda(read)
-print(chain.invoke("Who designed the lighthouse?"))
+folder = Folder(Reader.load(), Path(__file__).parent.parent / "fixtures/handbook")
+folder.refresh()
+best, *_ = FolderRetriever(folder=folder).invoke("Who designed the lighthouse?")
+print(Path(best.metadata["file"]).name, best.page_content, sep="\n")

@@ -159,7 +159,7 @@ def randomize(module):
 
 
 def write_pdf(path, pages):
-    """One line of Helvetica on each page."""
+    """Lines of Helvetica, with columns at their tabs. A page of None holds only a picture."""
     writer = PdfWriter()
     font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
 
@@ -171,7 +171,13 @@ def write_pdf(path, pages):
     for text in pages:
         page, content = writer.add_blank_page(600, 800), ContentStream(None, writer)
         page[NameObject("/Resources")] = pdf({"/Font": {"/F": font}})
-        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
+        drawn = (
+            f"BT /F 12 Tf {50 + 150 * column} {700 - 16 * row} Td ({cell}) Tj ET"
+            for row, line in enumerate((text or "").split("\n"))
+            for column, cell in enumerate(line.split("\t"))
+        )
+        picture = "q 500 0 0 700 50 50 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI Q"
+        content.set_data((picture if text is None else " ".join(drawn)).encode())
         page.replace_contents(content)
     writer.write(path)
     return path

@@ -12,12 +12,12 @@ def test_the_pandas_example_fills_a_column():
     assert table["built"].fillna("").tolist() == ["1926", "", ""]
 
 
-def test_the_langchain_example_answers_with_the_source_and_declines():
-    chain = runpy.run_path(ROOT / "examples/with_langchain.py")["chain"]
-    assert chain.batch(["Who designed the lighthouse?", "Who wrote Hamlet?"]) == [
-        {"answer": "Oskar Venn", "source": "lighthouse"},
-        {"answer": None},
-    ]
+def test_the_langchain_example_retrieves_passages_with_their_places():
+    example = runpy.run_path(ROOT / "examples/with_langchain.py")
+    retriever = example["FolderRetriever"](folder=example["folder"], top_k=1)
+    (found,), nothing = retriever.batch(["What does a ticket cost?", "Who wrote Hamlet?"])
+    assert ("9 pounds" in found.page_content, nothing) == (True, [])
+    assert found.metadata["file"].endswith("ferry.md")
 
 
 @pytest.mark.slow

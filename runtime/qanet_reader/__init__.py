@@ -10,4 +10,5 @@ from qanet_reader.reader import Reader
 # ONNX Runtime reports to its maker unless this is set before it starts. We import it only on use.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+__version__ = "0.1.0"
 __all__ = ["Candidate", "Folder", "InputError", "Prediction", "Reader"]

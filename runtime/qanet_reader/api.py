@@ -21,6 +21,7 @@ class BaseReader:
     """Answers questions with a trained model. Several threads may share one."""
 
     error_type: type[InputError] = InputError
+    threads: int | None = None  # The most that a folder may use. None is one for each core.
     _origin: tuple[str, int | None, str] | None = None
 
     @property

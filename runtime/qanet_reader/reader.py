@@ -9,6 +9,7 @@ from qanet_reader.exported.loading import SHIPPED, load_pipeline
 from qanet_reader.files.streams import existing_path
 from qanet_reader.pipeline import Pipeline
 from qanet_reader.text.records import checked
+from qanet_reader.threads import cores
 
 DEFAULT_MODEL = "qanet-verified"
 
@@ -37,9 +38,13 @@ class Reader(BaseReader):
         """
         if threads is not None and checked(threads, "threads", int) < 1:
             raise InputError(f"threads must be at least 1, not {threads}.")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         is_shipped = path in SHIPPED and not os.path.isfile(path)
+        if not is_shipped and not os.path.exists(os.path.expanduser(path)):
+            raise InputError(
+                f"{path}: no such file, and none of the shipped models: {', '.join(SHIPPED)}."
+            )
         file = SHIPPED[str(path)] if is_shipped else existing_path(path)
-        reader = cls(load_pipeline(file, overrides or {}, threads or min(cores or 1, 8)))
+        reader = cls(load_pipeline(file, overrides or {}, threads or min(cores(), 8)))
+        reader.threads = threads
         reader.remember(path if is_shipped else file, overrides=overrides, threads=threads)
         return reader

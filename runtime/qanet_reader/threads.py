@@ -1,5 +1,6 @@
 """Shares work out among threads. ONNX Runtime lets go of Python's lock while it runs."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -11,6 +12,11 @@ Result = TypeVar("Result")
 _WORKER = "qanet-worker"
 # A caller that may lose interest, such as the server, puts an event here and sets it then.
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+
+
+def cores() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return count or 1
 
 
 def stop_if_cancelled() -> None:

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -70,6 +71,10 @@ def test_a_pipe_is_answered_line_by_line():
         (("predict", "in.jsonl", "--output-file", "in.jsonl"), "one of the inputs"),
         (("predict", "in.jsonl", "--threshold", "7"), "from 0 to 1"),
         (("serve", "--port", "99999"), "cannot listen"),
+        (("answer", "Who?", ".", "--model", "qanet"), "qanet-verified, qanet-distilled"),
+        (("search", "Who?", ".", "--under", "gone"), 'no document is under "gone"'),
+        (("index",), "at least one"),
+        (("mcp", "-"), "standard input is the assistant's"),
     ],
 )
 def test_an_error_is_one_line(qanet, tmp_path, monkeypatch, arguments, cause):
@@ -97,6 +102,7 @@ def test_the_small_wheel_holds_the_model_and_the_page_and_no_plugin(tmp_path):
         "server/page/page.js",
         "documents/formats/pdf.py",
         "pretrained/qanet-verified.onnx",
+        "pretrained/embedder.onnx",
     )
     assert {f"qanet_reader/{name}" for name in wanted} <= set(names)
     assert all(name.startswith("qanet_reader") for name in names)
@@ -128,3 +134,38 @@ def test_empty_standard_input_is_an_error(qanet, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\n")))
     with pytest.raises(SystemExit, match="standard input: it is empty"):
         qanet("answer", "Who?")
+
+
+def test_it_gives_its_version(qanet, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        qanet("--version")
+    assert capsys.readouterr().out == f"qanet {metadata.version('qanet-plugin')}\n"
+
+
+def test_a_closed_pipe_is_no_error():
+    command = [QANET, "answer", "When?", FIXTURES / "uranus.txt"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_guess_comes_after_the_passages(qanet, monkeypatch):
+    arguments = ("answer", "Who designed the lighthouse?", FIXTURES / "handbook")
+    assert qanet(*arguments).startswith("Oskar Venn\n")
+    monkeypatch.setattr("qanet_reader.documents.results._SURE_CHANCE", 1)
+    lead, guess = qanet(*arguments).split("The best guess:\n")
+    assert lead.startswith("No sure answer.\nThese passages may help:")
+    assert guess.startswith("Oskar Venn\n")
+
+
+def test_a_question_says_what_lacks_vectors_until_index_has_made_them(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("qanet_reader.documents.folder._VECTOR_SECONDS", 0)
+    for number in range(4):
+        (tmp_path / f"{number}.txt").write_text("The buoy is red." if number else "It is a ferry.")
+    main(["search", "ferry", str(tmp_path)])
+    assert "75% of the text was searched by words alone" in capsys.readouterr().err
+    main(["index", str(tmp_path)])
+    main(["search", "frery", str(tmp_path)])
+    assert capsys.readouterr().err == 'Searched for "ferry" for "frery".\n'

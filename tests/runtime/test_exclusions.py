@@ -24,7 +24,8 @@ def write(folder, files):
 
 def read(runtime, folder, *named, **options):
     passages = Folder(runtime, folder, *named, **options).search("Is the quagga striped?", top_k=40)
-    return {os.path.relpath(passage["file"], folder) for passage in passages}
+    places = (place for passage in passages for place in (passage, *passage["also_in"]))
+    return {os.path.relpath(place["file"], folder) for place in places}
 
 
 def causes(runtime, folder, **options):

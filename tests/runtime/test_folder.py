@@ -65,7 +65,7 @@ def test_the_index_follows_edits_and_deletions(runtime, files):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert folder.answer(DESIGNER)["answer"] == "Maria Holt"
     path.unlink()
-    assert folder.answer(DESIGNER)["candidates"] == []
+    assert "Holt" not in json.dumps(folder.answer(DESIGNER))
     assert indexed(files) == 4
 
 
@@ -123,12 +123,12 @@ def test_a_question_about_something_else_is_declined(runtime, files, count):
     assert folder.answer(DESIGNER)["answer"] == "Oskar Venn"
 
 
-def test_leaving_common_words_out_of_the_search_changes_no_score(files, monkeypatch):
+def test_leaving_common_words_out_of_the_search_changes_no_score(runtime, files, monkeypatch):
     fill(files, 30)
-    (index := index_of(files)).refresh()
-    everything = search.search(index, "lighthouse keeper kiosk", 20)
+    (folder := Folder(runtime, files)).refresh()
+    everything = folder.shelf.search("lighthouse keeper kiosk", 20, None).hits
     monkeypatch.setattr(search, "_MOST_RANKED", 5)
-    assert search.search(index, "lighthouse keeper kiosk", 20) == everything[:2]
+    assert folder.shelf.search("lighthouse keeper kiosk", 20, None).hits[:2] == everything[:2]
 
 
 def test_a_damaged_index_is_built_again(runtime, files):
@@ -192,7 +192,17 @@ def test_passages_hold_the_answer_lead_without_one_and_are_empty_for_another_sub
     )
     folder = Folder(runtime, files)
     first, *others = folder.answer("Who founded the museum?")["passages"]
-    assert list(first) == ["file", "line", "page", "paragraph", "headings", "text", "score"]
+    assert list(first) == [
+        "file",
+        "line",
+        "page",
+        "paragraph",
+        "headings",
+        "text",
+        "marked",
+        "score",
+        "also_in",
+    ]
     assert ("Ida Marsh" in first["text"], len(first["text"].split())) == (True, 200)
     assert all(other["score"] <= first["score"] for other in others)
     declined = folder.answer("Who painted the lighthouse in 1990?")

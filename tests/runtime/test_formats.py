@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qanet_reader import InputError
+from qanet_reader import Folder, InputError
 from qanet_reader.documents.document import Document, Mark
 from qanet_reader.documents.passages import passages
 from qanet_reader.documents.reading import read_document
 from qanet_reader.documents.terms import terms
-from tests.support import FIXTURES, write_pdf
+from tests.support import FIXTURES, ROOT, write_pdf
 
 MARKDOWN = """<h1 align="center">Tool</h1>
 
@@ -68,7 +68,7 @@ def test_markdown_loses_its_markup_and_keeps_its_places(tmp_path, line_end):
 def test_html_is_read_as_a_browser_shows_it(tmp_path):
     document = read(tmp_path / "a.html", HTML)
     assert document.text.strip().split("\n\n") == [
-        *("Ferry", "Caf\xe9", "It opens at nine.", "tea", "cake", "size: 12")
+        *("Ferry", "Caf\xe9", "It opens at nine.", "\u2022 tea", "\u2022 cake", "size: 12")
     ]
     assert [place(document, word).number for word in ("opens", "nine", "12")] == [4, 5, 6]
     assert [heading[1:] for heading in document.headings] == [(0, "Ferry"), (2, "Caf\xe9")]
@@ -238,8 +238,8 @@ def test_huge_merged_cells_are_read(name, text):
     assert text in read(FIXTURES / f"documents/slow-{name}.docx").text
 
 
-ROTA = "Team: Bar. For Bar, the Cook is Ann. For Bar, the Day is Monday.\n\n"
-ROTA += "Team: Bar. For Bar, the Cook is Bo. For Bar, the Day is Bo."
+ROTA = "Team: Bar. For Bar, the Cook is Ann. For Ann (Bar), the Day is Monday.\n\n"
+ROTA += "Team: Bar. For Bar, the Cook is Bo. For Bo (Bar), the Day is Bo."
 RST_ROTA = """
 +------+------+--------+
 | Team | Cook | Day    |
@@ -277,7 +277,7 @@ def test_data_under_a_merged_header_stays_data(tmp_path):
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_a_csv_file_is_a_table_with_the_files_own_places(tmp_path, delimiter):
-    source = 'Rooms\r\n\r\nRoom|Screen\r\nOak|"55"", on wheels"\r\n'.replace("|", delimiter)
+    source = 'Rooms\r\n\r\nRoom|Use|Screen\r\nOak||"55"", on wheels"\r\n'.replace("|", delimiter)
     document = read(tmp_path / "a.csv", source)
     assert document.text == 'Rooms\n\nRoom: Oak. For Oak, the Screen is 55", on wheels.'
     assert place(document, "wheels")[1:] == (4, source.index("wheels"))
@@ -328,4 +328,45 @@ def test_a_notebooks_outputs_are_read_in_the_form_that_is_shown(tmp_path):
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": "", "outputs": outputs}]})
     assert read(tmp_path / "a.ipynb", notebook).text.split("\n\n") == [
         *("It is 5.", "Town: Bath. For Bath, the Rain is 81.", "<Figure>")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "text"),
+    [
+        ("a.log", b"\x1b[31mA\x1b[0m\n" * 99, "\x1b[31mA\x1b[0m\n" * 99),
+        ("a.txt", "Jos\xe9".encode() + b"\x92s", "Jos\xe9\u2019s"),
+        ("a.md", "[[a/b|Ann]], [[notes/Bo]] and `[[x]]` m[[1]]", "Ann, Bo and [[x]] m[[1]]"),
+        ("a.eml", "\nYes.\n> One\n> two.\n> > Three.\n", "Yes.\n\nOne\ntwo.\n\nThree."),
+    ],
+    ids=range(4),
+)
+def test_text_is_read_as_people_save_it(tmp_path, name, content, text):
+    assert read(tmp_path / name, content).text == text
+
+
+def test_a_mail_that_is_forwarded_as_an_attachment_is_read(tmp_path):
+    inner, outer = EmailMessage(), EmailMessage()
+    inner.set_content("Inside.")
+    outer.set_content("See below.")
+    outer.add_attachment(inner, filename="mail.eml")
+    assert read(tmp_path / "a.eml", bytes(outer)).text == "See below.\n\nInside."
+
+
+def test_what_holds_only_a_picture_is_listed_as_unread(runtime, tmp_path):
+    picture = str(ROOT / "docs/page.png")
+    (source := docx.Document()).add_picture(picture)
+    source.save(tmp_path / "a.docx")
+    (tmp_path / "b.html").write_text("<title>Scan</title><img src=a.png>")
+    write_pdf(tmp_path / "c.pdf", ["One page.", None, ""])
+    slides = pptx.Presentation()
+    slides.slides.add_slide(slides.slide_layouts[5]).shapes.title.text = "Our plan"
+    slides.slides.add_slide(slides.slide_layouts[6]).shapes.add_picture(picture, 0, 0)
+    slides.slides.add_slide(slides.slide_layouts[1]).placeholders[1].text = "It is simple."
+    slides.save(tmp_path / "d.pptx")
+    (tmp_path / "e.md").write_text("![A plan](a.png)\n\nIt has text too.")
+    listed = Folder(runtime, tmp_path).left_out()
+    assert listed["skipped"] == {"unreadable": 2, "partly read": 2}
+    assert [item["cause"][:13] for item in listed["skipped_files"]] == [
+        *("it holds pict", "it holds pict", "page 2 holds ", "slide 2 holds")
     ]

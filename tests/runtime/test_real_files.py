@@ -23,7 +23,9 @@ def test_a_file_gives_its_answer_when_named_and_in_its_folder(runtime, case, tmp
         result = Folder(runtime, path).answer(case["question"])
         if case["kind"] != "code-block":
             assert exact_and_f1(result["answer"], [case["answer"], *case.get("also_right", [])])[0]
-        assert not case["answer"] or case["answer"] in result["passages"][0]["text"]
+        assert not case["answer"] or case["answer"] in " ".join(
+            result["passages"][0]["text"].split()
+        )
         assert "line" not in case or result["line"] == case["line"]
         if result["line"]:
             lines = Path(result["file"]).read_bytes().splitlines()

@@ -12,9 +12,10 @@ import requests
 
 from qanet_reader.exported.model_file import Graph
 from qanet_reader.server.app import make_app
-from tests.support import FIXTURES, QANET, URANUS
+from tests.support import FIXTURES, QANET, URANUS, write_pdf
 
 MARKUP = '<img src=x onerror="window.hacked=1">'
+DESIGNER = "Who designed the lighthouse?"
 ASKED = {"id": 7, "question": "When was Uranus discovered?", "context": URANUS}
 
 
@@ -22,7 +23,15 @@ ASKED = {"id": 7, "question": "When was Uranus discovered?", "context": URANUS}
 def address(tmp_path_factory):
     files = shutil.copytree(FIXTURES / "handbook", tmp_path_factory.mktemp("served") / "files")
     (files / "<b>.txt").write_text(f"{MARKUP} The harbour museum was founded by Ida Marsh.")
+    pages = ["The quay was once leased to Ann Reed.", "Since 1990 the quay is owned by Ann Reed."]
+    write_pdf(
+        files / "quay.pdf", ["The quay is long and old, and many boats tie up there.", *pages]
+    )
+    command = "tidectl purge " + " ".join(f"--without-{n}-old-items" for n in range(40))
+    for name in ("a.md", "b.md"):
+        (files / name).write_text(f"# Purging\n\nTo purge the cache, run:\n\n    {command}\n")
     (files / "cut.pdf").write_text("%PDF-1.4")
+    subprocess.run([QANET, "index", files], check=True)
     command = [QANET, "serve", files, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield server.stdout.readline().split()[-1]
@@ -39,6 +48,7 @@ def test_it_listens_on_loopback_and_describes_itself(address):
     assert address.startswith("http://127.0.0.1:")
     assert call(address, "/health", "GET").json() == {"status": "ok", "documents": True}
     route = call(address, "/openapi.json", "GET").json()["paths"]["/answer"]["post"]
+    assert route["operationId"] == "answer"
     described = route["responses"]["200"]["content"]["application/json"]["schema"]["properties"]
     assert (
         call(address, json={"question": "Who built the ferry?"}).json().keys() <= described.keys()
@@ -69,8 +79,10 @@ def test_32_clients_get_the_answers_that_they_get_alone(address):
         (b'{"question": "Who?", "top_k": 0}', 400, '"top_k" must be'),
         (b'{"question": "Who?", "attention": true}', 400, "needs a"),
         (b" " * (2**21 + 1), 413, "limit"),
+        (b'{"question": "Who?", "topk": 2}', 400, 'Did you mean "top_k"?'),
+        (b'{"question": "Who?", "context": "x", "under": "a"}', 400, 'takes no "context"'),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_input_gets_its_cause(address, body, status, cause):
     for data in (body, iter([body])):  # With its length, and without.
@@ -85,15 +97,10 @@ def test_another_host_name_is_refused(address):
 
 def test_a_request_cannot_name_a_file(address):
     path = str(FIXTURES / "uranus.txt")
-    for keys in ({"context": path}, {"file": path, "paths": [path]}):
-        assert "1781" not in json.dumps(
-            [
-                c["answer"]
-                for c in call(address, json=keys | {"question": ASKED["question"]}).json()[
-                    "candidates"
-                ]
-            ]
-        )
+    asked = {"question": ASKED["question"]}
+    assert "1781" not in call(address, json=asked | {"context": path}).text
+    for key in ("file", "under"):
+        assert call(address, json=asked | {key: path}).status_code == 400
     assert call(address, "/page/%2e%2e/app.py", "GET").status_code == 404
 
 
@@ -128,6 +135,40 @@ def test_the_page_asks_the_folder_by_keyboard_and_documents_stay_text(page):
     assert ("Oskar Venn" in page.inner_text("blockquote"), page.locator("mark").count()) == (
         True,
         0,
+    )
+
+
+def test_the_page_marks_the_chosen_words_and_names_their_page(page):
+    assert ask(page, "Who has owned the quay since 1990?") == "Ann Reed"
+    assert page.inner_text("figcaption").endswith("quay.pdf, page 3")
+    assert page.evaluate("document.querySelector('mark').previousSibling.data").endswith(
+        "owned by "
+    )
+    assert ask(page, DESIGNER) == "Oskar Venn"
+    assert page.locator("h3 >> nth=0").inner_text() == "Where it says so"
+    assert page.locator("h3 + figure").count() == min(2, page.locator("figure").count())
+
+
+def test_on_a_phone_a_command_is_whole_and_its_card_says_each_thing_once(page):
+    assert ask(page, "How do I purge the cahce?").startswith("tidectl purge --without-0")
+    assert "\u201ccache\u201d for \u201ccahce\u201d" in page.inner_text("#detail")
+    card = page.locator("figure").first
+    assert (card.inner_text().count("Purging"), "Also in" in card.inner_text()) == (1, True)
+    assert card.locator("blockquote").evaluate("q => q.scrollHeight - q.clientHeight") <= 1
+    heights = card.locator(".word").evaluate_all("words => words.map(w => w.offsetHeight)")
+    assert (len(heights), len(set(heights))) == (40, 1)
+
+
+def test_a_guess_does_not_look_like_an_answer(page, address):
+    result = call(address, json={"question": DESIGNER}).json() | {"is_sure": False}
+    page.route("**/answer", lambda route: route.fulfill(json=result))
+    assert (ask(page, DESIGNER), page.inner_text("h3")) == (
+        "No sure answer",
+        "These passages may help",
+    )
+    assert (page.inner_text(".guess mark"), "%" in page.inner_text("#verdict")) == (
+        "Oskar Venn",
+        False,
     )
 
 

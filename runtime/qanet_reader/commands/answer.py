@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--top-k", type=int, default=1, help="how many separate spans to show")
     parser.add_argument("--always-answer", action="store_true", help="never decline")
+    folders.add_under_argument(parser)
     folders.add_verbose_argument(parser)
     add_threshold_argument(parser)
 
@@ -39,11 +39,13 @@ def run(
 ) -> None:
     paths = [find(name) for name in args.files or [STANDARD_INPUT]]
     result = folders.folder_of(args, load(), paths).answer(
-        args.question, top_k=args.top_k, always_answer=args.always_answer or None, progress=True
+        args.question,
+        top_k=args.top_k,
+        always_answer=args.always_answer or None,
+        under=args.under,
+        progress=True,
     )
-    folders.report_skipped(result, args.verbose)
-    if not result["candidates"]:
-        print("No text there has any of the question's words.", file=sys.stderr)
+    folders.report_search(result, args.verbose)
     if args.json:
         print(json.dumps(result))
     else:
@@ -54,13 +56,26 @@ def _show(result: dict[str, Any], top_k: int) -> None:
     if result.get("question_truncated"):
         print("The question is too long, so only its end was read.")
     spans = result["candidates"] if result["answer"] or top_k > 1 else []
-    if not result["answer"]:
-        print(f"No answer (probability {result['no_answer_probability']:.2f}).")
-        print("The best guesses:\n" * bool(spans), end="")
-    for span in spans:
-        _, before, answer, after, _ = span["excerpt"]
-        print(f"{printable(answer)} (probability {span['score']:.2f})")
-        print(f"  {folders.place_of(span)}: {printable(f'{before}[{answer}]{after}')}")
-    if result["passages"] and not result["answer"]:
-        print("These passages may help:")
+    if result["is_sure"]:
+        _show_span(spans.pop(0))
+    else:
+        print("No sure answer." if result["answer"] else "No answer.")
+        print("These passages may help:\n" * bool(result["passages"]), end="")
     folders.show_passages(result["passages"])
+    if spans:
+        print(
+            "\nOther guesses:"
+            if result["is_sure"]
+            else f"\nThe best guess{'es' * bool(spans[1:])}:"
+        )
+    for span in spans:
+        _show_span(span)
+
+
+def _show_span(span: dict[str, Any]) -> None:
+    _, before, answer, after, _ = span["excerpt"]
+    if "\n" in answer and not before + after:  # A block of code, or a list.
+        print(printable(answer, keep_lines=True), f"  {folders.place_of(span)}", sep="\n")
+    else:
+        sentence = printable(f"{before}[{answer}]{after}")
+        print(printable(answer), f"  {folders.place_of(span)}: {sentence}", sep="\n")

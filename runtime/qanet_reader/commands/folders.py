@@ -45,6 +45,22 @@ def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_under_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--under", metavar="PATH", help="only files below a path, or of a glob")
+
+
+def report_search(result: dict[str, Any], verbose: bool) -> None:
+    report_skipped(result, verbose)
+    if pairs := [f'"{near}" for "{word}"' for word, near in result["near_spellings"].items()]:
+        print(f"Searched for {', '.join(pairs)}.", file=sys.stderr)
+    if share := result["by_words_alone"]:
+        print(
+            f"{max(share, 0.01):.0%} of the text was searched by words alone. "
+            "`qanet index PATH` makes a folder's remaining vectors.",
+            file=sys.stderr,
+        )
+
+
 def report_skipped(result: dict[str, Any], verbose: bool) -> None:
     for skipped in result["skipped_files"] if verbose else ():
         print(printable(f"Skipped {skipped['file']}: {skipped['cause']}"), file=sys.stderr)
@@ -64,16 +80,15 @@ def show_passages(passages: list[dict[str, Any]]) -> None:
     for passage in passages:
         trail = printable(" > ".join(passage["headings"]))
         print(f"\n{place_of(passage)}  {trail}".rstrip())
-        first, _, rest = printable(passage["text"], keep_lines=True).expandtabs().partition("\n")
-        first = "" if rest.strip() and first.strip() in passage["headings"][-1:] else first
-        for line in filter(str.strip, [first, *textwrap.dedent(rest).splitlines()]):
-            print(
-                textwrap.fill(
-                    line,
-                    100,
-                    initial_indent="  ",
-                    subsequent_indent="  ",
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            )
+        first, _, rest = passage["text"].partition("\n")
+        is_heading = rest.strip() and " ".join(first.split()) in "".join(passage["headings"][-1:])
+        _show_text(rest if is_heading else f"{first}\n{textwrap.dedent(rest)}")
+        if copies := ", ".join(map(place_of, passage["also_in"])):
+            print(f"  (also in {copies})")
+
+
+def _show_text(text: str) -> None:
+    lines = textwrap.dedent(printable(text, keep_lines=True).expandtabs()).splitlines()
+    settings: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    for line in filter(str.strip, lines):
+        print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="  ", **settings))

@@ -1,9 +1,22 @@
-"""`indexes`: lists the indexes of files and folders, or deletes them."""
+"""`index` makes the index of files and folders. `indexes` lists or deletes them."""
 
 import argparse
 
+from qanet_reader.api import BaseReader
+from qanet_reader.commands import folders
 from qanet_reader.documents.index_files import index_files
 from qanet_reader.text.cleaning import printable
+
+
+def make(args: argparse.Namespace, reader: BaseReader) -> None:
+    folder = folders.folder_of(args, reader, args.files)
+    folders.report_skipped(folder.left_out(progress=True), args.verbose)
+    if not folder.index.is_kept:
+        print("No index is kept of so little text: each question reads it anew.")
+        return
+    folder.shelf.make_vectors(progress=True)
+    (count,) = folder.index.database.execute("SELECT passages FROM total").fetchone()
+    print(f"The index has {count:,} passages, and is up to date.")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

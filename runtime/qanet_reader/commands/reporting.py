@@ -25,4 +25,5 @@ def report_errors(
             sys.stdout.flush()
         except OSError:  # Or Python would try again as it exits, and report that too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(f"{program}: error: {printable(str(error))}")
+        if not isinstance(error, BrokenPipeError):  # Whoever was reading has had enough.
+            sys.exit(f"{program}: error: {printable(str(error))}")

@@ -6,6 +6,7 @@ import sys
 
 from qanet_reader.api import BaseReader
 from qanet_reader.commands import folders
+from qanet_reader.documents.results import listed
 from qanet_reader.files.streams import STANDARD_INPUT
 
 
@@ -14,13 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     folders.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print one line of JSON")
     parser.add_argument("--top-k", type=int, default=3, help="how many passages to show")
+    folders.add_under_argument(parser)
     folders.add_verbose_argument(parser)
 
 
 def run(args: argparse.Namespace, reader: BaseReader) -> None:
     folder = folders.folder_of(args, reader, args.files or [STANDARD_INPUT])
-    folders.report_skipped(folder.left_out(progress=True), args.verbose)
-    passages = folder.search(args.question, top_k=args.top_k)
+    found = folder.find(args.question, top_k=args.top_k, under=args.under, progress=True)
+    folders.report_search(found, args.verbose)
+    passages = listed(found)
     if args.json:
         print(json.dumps(passages))
     elif passages:

@@ -1,11 +1,15 @@
 """Collects a document piece by piece, and spells its tables out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
+from qanet_reader.documents.cells import Cell, Piece
 from qanet_reader.documents.credentials import withholds
 from qanet_reader.documents.document import Document, Mark
 from qanet_reader.documents.limits import check_length
-from qanet_reader.documents.tables import Cell, Piece, spelt_out
+from qanet_reader.documents.tables import spelt_out
 
 
 class _Break(NamedTuple):
@@ -17,7 +21,12 @@ class _Heading(NamedTuple):
     text: str
 
 
-Event = Piece | _Break | _Heading
+class _Code(NamedTuple):
+    change: int  # 1 where it begins, and -1 where it ends.
+
+
+Event = Piece | _Break | _Heading | _Code
+ONLY_PICTURES = "it holds pictures and no text. If they show text, run OCR on it first."
 _RAISED = str.maketrans("0123456789", "\u2070\xb9\xb2\xb3\u2074\u2075\u2076\u2077\u2078\u2079")
 
 
@@ -26,12 +35,20 @@ def superscript(text: str) -> str:
     return text.translate(_RAISED)
 
 
+def only_pictures(unit: str, numbers: list[int]) -> str:
+    """A document's `unread`, if it has such pages or slides."""
+    listed = ", ".join(map(str, sorted(numbers)[:20])) + " and more" * bool(numbers[20:])
+    subject = f"{unit}s {listed} hold" if numbers[1:] else f"{unit} {listed} holds"
+    return f"{subject} only a picture. If that shows text, run OCR on it first." * bool(numbers)
+
+
 class Builder:
     def __init__(self, name: str, unit: str) -> None:
         self.name, self._unit = name, unit
         self._events: list[Event] = []
         self._tables: list[list[list[Cell]]] = []  # The open ones, with their rows so far.
         self._length = 0
+        self.has_picture, self.unread = False, ""
 
     def add(self, text: str, number: int, source: int | None = None) -> None:
         """`number` is the line, page or paragraph, and `source` the offset in the file."""
@@ -47,12 +64,24 @@ class Builder:
         if text.strip():
             self._emit(_Heading(level, " ".join(text.split())))
 
+    @contextmanager
+    def code(self, is_code: bool = True) -> Iterator[None]:
+        """What is added in this block is one command, or one block of code."""
+        if is_code:
+            self._emit(_Code(1))
+        yield
+        if is_code:
+            self._emit(_Code(-1))
+
     def include(self, document: Document, number: int) -> None:
         """A document that is one cell, chapter or part of this one."""
+        events: list[tuple[int, Event]] = [(end, _Code(-1)) for _, end in document.code]
+        events += [(at, _Heading(level, text)) for at, level, text in document.headings]
+        events += [(start, _Code(1)) for start, _ in document.code]
         done = 0
-        for offset, level, text in document.headings:
-            self.add(document.text[done:offset].rstrip(), number)
-            self.heading(level, text)
+        for offset, event in sorted(events, key=lambda pair: pair[0]):
+            self.add(document.text[done:offset], number)
+            self._emit(event)
             done = offset
         self.add(document.text[done:].rstrip(), number)
         self.part()
@@ -87,11 +116,14 @@ class Builder:
     def document(self) -> Document:
         texts, marks, headings = list[str](), [Mark(0, 1, 0)], []
         length, gap, heading = 0, "", None
+        code, depth, is_new = list[list[int]](), 0, False
         for event in self._events:
             if isinstance(event, _Break):
                 gap = max(gap, event.gap, key=lambda space: space.count("\n")) if length else ""
             elif isinstance(event, _Heading):
                 heading = event
+            elif isinstance(event, _Code):
+                is_new, depth = is_new or not depth, depth + event.change
             elif event.text.strip() or (length and not gap):
                 start = length + len(gap)
                 marks.append(
@@ -100,7 +132,13 @@ class Builder:
                 headings += [(start, *heading)] if heading else []
                 texts += [gap, event.text]
                 length, gap, heading = start + len(event.text), "", None
-        return Document(self.name, "".join(texts), self._unit, marks, headings)
+                if depth and event.text.strip():
+                    code += [[start, start]] * is_new
+                    code[-1][1], is_new = start + len(event.text.rstrip()), False
+        text = "".join(texts)
+        is_bare = len(headings) < 3 and text.split() == " ".join(h[2] for h in headings).split()
+        unread = ONLY_PICTURES if self.has_picture and is_bare else self.unread
+        return Document(self.name, text, self._unit, marks, headings, code, unread)
 
     def _emit(self, event: Event) -> None:
         for rows in reversed(self._tables):
@@ -118,7 +156,7 @@ def _on_one_line(cell: Cell) -> Cell:
     for event in cell.pieces:
         if isinstance(event, Piece) and (pieces or event.text.strip()):
             pieces.append(event)
-        elif pieces and not pieces[-1].text.endswith(" "):
+        elif pieces and not isinstance(event, _Code) and not pieces[-1].text.endswith(" "):
             pieces.append(Piece(" ", pieces[-1].number, None))
     while pieces and not pieces[-1].text.strip():
         pieces.pop()
@@ -127,4 +165,4 @@ def _on_one_line(cell: Cell) -> Cell:
         indent = len(text) - len(text.lstrip())
         pieces[0] = Piece(text[indent:], number, None if source is None else source + indent)
         pieces[-1] = pieces[-1]._replace(text=pieces[-1].text.rstrip())
-    return cell._replace(pieces=pieces)
+    return replace(cell, pieces=pieces)

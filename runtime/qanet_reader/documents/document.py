@@ -1,6 +1,7 @@
 """A file's text, with the way back to its lines or pages."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -18,6 +19,8 @@ class Document(NamedTuple):
     unit: str  # "line", "page" or "paragraph"
     marks: list[Mark]  # In order. The first is at 0.
     headings: list[tuple[int, int, str]]  # The offset, the level and the text of each.
+    code: Sequence[Sequence[int]] = ()  # The start and the end of each command or block, in order.
+    unread: str = ""  # Why a part of the file, or all of it, gave no text.
 
     def mark_at(self, offset: int) -> Mark:
         last = self.marks[bisect_right(self.marks, offset, key=lambda mark: mark.offset) - 1]

@@ -1,14 +1,23 @@
 """Turns a document's bytes into text."""
 
+import codecs
 import re
+from typing import Any
 
 import chardet
 
 from qanet_reader.errors import InputError
 
-# With more to choose from, a short English text would be taken for Czech or Baltic.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "cp1252"]
-_ENCODINGS += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_UNICODE = ["utf-8", "utf-8-sig"]
+_UNICODE += [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_TERMINAL = bytes.maketrans(b"\x1b\x08", b"  ")  # To chardet, these are signs of a binary file.
+
+
+def _as_windows(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("qanet_windows", _as_windows)
 
 
 class BinaryFileError(InputError):
@@ -16,8 +25,8 @@ class BinaryFileError(InputError):
 
 
 def text_of(content: bytes, name: str) -> str:
-    """A lone carriage return becomes a line feed, so every offset stays what it was."""
-    guess = chardet.detect(content, max_bytes=len(content) or 1, include_encodings=_ENCODINGS)
-    if not guess["encoding"]:
+    """A byte that is not Unicode is Windows-1252's. A lone carriage return becomes a line feed."""
+    settings: dict[str, Any] = {"include_encodings": _UNICODE, "no_match_encoding": "utf-8"}
+    if not (encoding := chardet.detect(content.translate(_TERMINAL), **settings)["encoding"]):
         raise BinaryFileError(f"{name}: this is a binary file, not text.")
-    return re.sub(r"\r(?!\n)", "\n", content.decode(guess["encoding"], errors="replace"))
+    return re.sub(r"\r(?!\n)", "\n", content.decode(encoding, "qanet_windows"))

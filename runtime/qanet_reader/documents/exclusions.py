@@ -46,8 +46,9 @@ NOT_A_DOCUMENT = Omission(
     "not a document", "it is of no document format. If it is text, name it, or give --include GLOB."
 )
 PASSWORD_TABLE = Omission("secret", "it has a column of passwords. Name it, or give --no-ignore.")
+PARTLY_READ = "partly read"
 MASKED = Omission(
-    "partly read",
+    PARTLY_READ,
     "what looks like a password or a key is left out of it. Name it, or give --no-ignore.",
 )
 _DEPENDENCY = Omission("ignored", "it holds dependencies. Name it, or give --no-ignore.")

@@ -1,5 +1,6 @@
 """The full-text index of some paths: a cache, in SQLite, that follows their files."""
 
+import hashlib
 import json
 import logging
 import os
@@ -8,11 +9,13 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from qanet_reader.documents import exclusions
+from qanet_reader.documents.builder import ONLY_PICTURES
+from qanet_reader.documents.copies import wording
 from qanet_reader.documents.credentials import masked, withholding_password_tables
 from qanet_reader.documents.document import Document, Mark
 from qanet_reader.documents.encodings import BinaryFileError
@@ -21,21 +24,28 @@ from qanet_reader.documents.index_files import IndexFile, index_files
 from qanet_reader.documents.passages import passages
 from qanet_reader.documents.reading import read_document, suffix_of
 from qanet_reader.documents.terms import terms
-from qanet_reader.documents.walking import File, Scope, Skipped, walk
+from qanet_reader.documents.walking import File, Scope, Skipped, matches, walk
 from qanet_reader.errors import InputError
 from qanet_reader.threads import stop_if_cancelled
 
 logger = logging.getLogger(__name__)
 
+# `wording` is a digest that copies share, and `meaning` one of all that a passage's vectors are
+# made from. `version` changes with the passages and the vectors.
 _SCHEMA = """
     BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, stamp TEXT, omission BLOB);
-    CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, file BLOB, content BLOB);
+    CREATE TABLE IF NOT EXISTS passages (
+        id INTEGER PRIMARY KEY, file BLOB, wording BLOB, meaning BLOB, content BLOB);
     CREATE INDEX IF NOT EXISTS by_file ON passages (file);
+    CREATE INDEX IF NOT EXISTS by_wording ON passages (wording);
+    CREATE INDEX IF NOT EXISTS by_meaning ON passages (meaning);
+    CREATE TABLE IF NOT EXISTS vectors (meaning BLOB PRIMARY KEY, parts BLOB);
     CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
         title, text, content = '', tokenize = 'ascii');
-    CREATE TABLE IF NOT EXISTS total (passages INTEGER, has_traces INTEGER);
-    INSERT INTO total SELECT 0, 0 WHERE NOT EXISTS (SELECT * FROM total);
+    CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(words, 'row');
+    CREATE TABLE IF NOT EXISTS total (passages INTEGER, has_traces INTEGER, version BLOB);
+    INSERT INTO total SELECT 0, 0, randomblob(8) WHERE NOT EXISTS (SELECT * FROM total);
     PRAGMA user_version = 1;
     COMMIT;
 """
@@ -53,13 +63,13 @@ class Index:
     """One connection, for one thread at a time. `names` are the scope's roots as they are shown."""
 
     def __init__(self, names: Sequence[str], scope: Scope, *, is_kept: bool = True) -> None:
-        self._names, self._scope, self._is_kept = names, scope, is_kept
+        self._names, self._scope, self.is_kept = names, scope, is_kept
         self.file = IndexFile.of(scope)
         self._database: sqlite3.Connection | None = None
 
     @property
     def database(self) -> sqlite3.Connection:
-        if self._database is None and not self._is_kept:
+        if self._database is None and not self.is_kept:
             self._database = _connected(":memory:")
         if self._database is None:
             try:
@@ -72,6 +82,13 @@ class Index:
                 )
                 self._database = _connected("")
         return self._database
+
+    @contextmanager
+    def view(self) -> Iterator[None]:
+        """One state of the index, whatever another process writes."""
+        with self.database as database:
+            database.execute("BEGIN")
+            yield
 
     def close(self) -> None:
         if self._database:
@@ -119,15 +136,37 @@ class Index:
         key, content = self.database.execute(query, (row,)).fetchone()
         return _loaded(self.name(key), content)
 
-    def title(self, passage: Document) -> str:
+    def title(self, row: int, passage: Document) -> str:
         """Its file's name below the folder, and its headings."""
-        root = max((name for name in self._names if passage.name.startswith(name)), key=len)
-        return _title(passage, passage.name[len(root) :])
+        (key,) = self.database.execute("SELECT file FROM passages WHERE id = ?", (row,)).fetchone()
+        return _title(passage, _below(key))
+
+    def rows_of(self, key: bytes) -> list[int]:
+        """A file's passages, in order."""
+        query = "SELECT id FROM passages WHERE file = ? ORDER BY id"
+        return [row for (row,) in self.database.execute(query, (key,))]
+
+    def files_under(self, under: str) -> list[bytes]:
+        """Those at or below a path, as it is shown or from a named folder down, or a glob's."""
+        keys = [key for (key,) in self.database.execute("SELECT key FROM files")]
+        path = os.path.normpath(os.path.expanduser(under))
+
+        def spellings(key: bytes) -> Iterator[str]:
+            root = self._scope.roots[int(key.split(b"/")[0])]
+            yield from (os.path.normpath(self.name(key)), os.path.join(root, _below(key)))
+            yield _below(key) or os.path.basename(root)
+
+        def is_below(name: str) -> bool:
+            return path == "." or f"{name}{os.sep}".startswith(os.path.join(path, ""))
+
+        below = [key for key in keys if any(map(is_below, spellings(key)))]
+        return below or [key for key in keys if matches(os.path.normpath(self.name(key)), [under])]
 
     def _wipe_traces(self) -> None:
-        """The terms of deleted text stay in FTS5's segments, and its pages in the log."""
+        """Deleted text leaves its vectors, its terms in FTS5's segments, and pages in the log."""
         execute = self.database.execute
         if execute("SELECT has_traces FROM total").fetchone()[0]:
+            execute("DELETE FROM vectors WHERE meaning NOT IN (SELECT meaning FROM passages)")
             execute("INSERT INTO words (words) VALUES ('optimize')")
             if not execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 execute("UPDATE total SET has_traces = 0")
@@ -150,16 +189,24 @@ class Index:
                     (file.key, file.stamp, omission and _sealed(omission)),
                 )
                 for passage in stretches:
+                    words, title = wording(passage.text), _title(passage, _below(file.key))
                     row = database.execute(
-                        "INSERT INTO passages VALUES (NULL, ?, ?)",
-                        (file.key, _sealed(passage[1:])),
+                        "INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)",
+                        (
+                            file.key,
+                            _digest(words),
+                            _digest(title + passage.text),
+                            _sealed(passage[1:]),
+                        ),
                     ).lastrowid
                     database.execute(
                         "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
                         (row, *_words(passage, _below(file.key))),
                     )
                 change += len(stretches)
-            database.execute("UPDATE total SET passages = passages + ?", (change,))
+            database.execute(
+                "UPDATE total SET passages = passages + ?, version = randomblob(8)", (change,)
+            )
 
     def _remove(self, key: bytes) -> int:
         execute = self.database.execute
@@ -207,7 +254,11 @@ def _read(file: File, skip_secrets: bool) -> _Read:
     is_script = document.text.startswith("#!/") and not suffix_of(file.path)
     if is_script and not (file.is_named or file.is_included):
         return _Read(file, [], exclusions.NOT_A_DOCUMENT)
-    return _Read(file, list(passages(document)), omission)
+    stretches = list(passages(document))
+    if document.unread:
+        kind = "unreadable" if document.unread == ONLY_PICTURES else exclusions.PARTLY_READ
+        omission = Omission(kind, f"{document.unread} {omission.cause if omission else ''}".strip())
+    return _Read(file, stretches, omission)
 
 
 def _without_secrets(path: str) -> tuple[Document, Omission | None]:
@@ -217,6 +268,10 @@ def _without_secrets(path: str) -> tuple[Document, Omission | None]:
         return document, exclusions.PASSWORD_TABLE
     shown = masked(document)
     return shown, exclusions.MASKED if tables or shown != document else None
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()[:12]
 
 
 def _sealed(value: object) -> bytes:
@@ -232,8 +287,8 @@ def _unsealed(stored: bytes) -> Any:
 
 
 def _loaded(name: str, content: bytes) -> Document:
-    text, unit, marks, headings = _unsealed(content)
-    return Document(name, text, unit, [Mark(*mark) for mark in marks], headings)
+    text, unit, marks, *rest = _unsealed(content)
+    return Document(name, text, unit, [Mark(*mark) for mark in marks], *rest)
 
 
 def _below(key: bytes) -> str:
@@ -242,7 +297,8 @@ def _below(key: bytes) -> str:
 
 def _title(passage: Document, name: str) -> str:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|_|\.\w{1,8}(\.gz)?$", " ", name)
-    return " . ".join([name, *(heading for _, _, heading in passage.headings)])
+    titles = [" ".join(name.split()), *(heading for _, _, heading in passage.headings)]
+    return " > ".join(filter(None, titles))
 
 
 def _words(passage: Document, name: str) -> tuple[str, str]:

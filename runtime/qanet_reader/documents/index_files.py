@@ -13,8 +13,8 @@ import Stemmer
 from qanet_reader.documents.walking import Scope
 from qanet_reader.files.writing import atomic_write, cache_directory
 
-# The number changes with the tables, the terms, and the way that files become passages.
-VERSION = f"6, PyStemmer {Stemmer.version()}"
+# The number changes with the tables, the terms, the embedder, and how files become passages.
+VERSION = f"7, PyStemmer {Stemmer.version()}"
 
 
 class IndexFile(NamedTuple):

@@ -6,6 +6,8 @@ from qanet_reader.text.requests import MAX_CHARACTERS
 MAX_BYTES = 2**28  # A PDF or an Office file, and what it unpacks to.
 MAX_MARKUP_BYTES = 2**25  # A file whose markup is parsed in Python.
 MAX_NESTING = 256
+MAX_CELLS = 500_000  # Filled ones, in a workbook.
+MAX_SLOTS = 2_000_000  # Its filled rows times its filled columns.
 
 
 def check_length(characters: int, name: str) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from qanet_reader.documents.document import Document, Mark
@@ -27,6 +27,11 @@ def passages(document: Document) -> Iterator[Document]:
     text, above = document.text, list[tuple[int, int, str]]()
     edges = [0, *(offset for offset, _, _ in document.headings), len(text)]
     last, offsets = document.marks[0], [mark.offset for mark in document.marks]
+    starts, ends = ([span[side] for span in document.code] for side in (0, 1))
+
+    def is_in_code(offset: int) -> bool:
+        return bisect_left(starts, offset) > bisect_right(ends, offset)
+
     headings = pairwise([None, *document.headings, None])
     for (heading, following), (first, stop) in zip(headings, pairwise(edges), strict=True):
         if heading:
@@ -40,14 +45,16 @@ def passages(document: Document) -> Iterator[Document]:
             if is_bare and following and following[1] > heading[1]:
                 continue
             first = number.end() if (number := _HEADING_NUMBER.match(text, first, stop)) else first
-        for start, end in _stretches(text, first, stop):
+        for start, end in _stretches(text, first, stop, is_in_code):
             # Lines are counted on from the last passage, and not from the top each time.
             mark = document.marks[bisect_right(offsets, start) - 1]
             last = document._replace(marks=[max(mark, last)]).mark_at(start)
             inside = document.marks[bisect_right(offsets, start) : bisect_left(offsets, end)]
             marks = [Mark(at - start, number, source) for at, number, source in (last, *inside)]
             if stretch := text[start:end].rstrip():
-                yield Document(document.name, stretch, document.unit, marks, above)
+                near = document.code[bisect_right(ends, start) : bisect_left(starts, end)]
+                code = [(max(0, a - start), min(len(stretch), b - start)) for a, b in near]
+                yield Document(document.name, stretch, document.unit, marks, above, code)
 
 
 def heading_of(titles: list[str]) -> str:
@@ -56,8 +63,11 @@ def heading_of(titles: list[str]) -> str:
     return " > ".join(titles[:1] + titles[1:][-2:])
 
 
-def _stretches(text: str, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    edges = [start, *(gap.end() for gap in _BLANK_LINE.finditer(text, start, stop)), stop]
+def _stretches(
+    text: str, start: int, stop: int, is_in_code: Callable[[int], bool]
+) -> Iterator[tuple[int, int]]:
+    gaps = (gap for gap in _BLANK_LINE.finditer(text, start, stop) if not is_in_code(gap.start()))
+    edges = [start, *(gap.end() for gap in gaps), stop]
     # The blocks from `lead` on announce what follows: a term, a label, or a line with a colon.
     count, lead, lead_count, is_announced = 0, start, 0, False
     for first, end in pairwise(edges):

@@ -34,16 +34,23 @@ def placed(prediction: Prediction, documents: Sequence[Document]) -> dict[str, A
     return result
 
 
-def shown(passage: Document, start: int, end: int, score: float) -> dict[str, Any]:
+def place_of(passage: Document) -> dict[str, Any]:
+    return {"file": passage.name, **passage.place(len(passage.text) - len(passage.text.lstrip()))}
+
+
+def whole(passage: Document) -> dict[str, Any]:
+    return place_of(passage) | {
+        "headings": [text for _, _, text in passage.headings],
+        "text": passage.text,
+    }
+
+
+def shown(passage: Document, start: int, end: int, *, is_answer: bool) -> dict[str, Any]:
     """A passage for a person to read. A long one is cut down to the words around a span."""
     words = [word.span() for word in re.finditer(r"\S+", passage.text)]
     middle = bisect_left(words, ((start + end) // 2, 0))
-    first = max(0, min(middle - SHOWN_WORDS // 2, len(words) - SHOWN_WORDS))
-    start, end = words[first][0], words[min(first + SHOWN_WORDS, len(words)) - 1][1]
-    return {
-        "file": passage.name,
-        **passage.place(start),
-        "headings": [text for _, _, text in passage.headings],
-        "text": passage.text[start:end],
-        "score": score,
-    }
+    at = max(0, min(middle - SHOWN_WORDS // 2, len(words) - SHOWN_WORDS))
+    first, last = words[at][0], words[min(at + SHOWN_WORDS, len(words)) - 1][1]
+    marked = [max(start, first) - first, min(end, last) - first] if is_answer else None
+    cut = {**passage.place(first), "text": passage.text[first:last], "marked": marked}
+    return whole(passage) | cut

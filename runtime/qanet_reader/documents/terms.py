@@ -38,5 +38,9 @@ def terms(text: str) -> list[str]:
 def _terms_of(word: str, is_name: bool) -> tuple[str, ...]:
     parts = _JOINT.split(word.replace("++", "plusplus").replace("#", "sharp"))
     words = [part for part in parts if is_name or part not in COMMON]
+    return tuple(stems_of(words + ["".join(parts)] * (len(parts) > 1)))
+
+
+def stems_of(words: list[str]) -> list[str]:
     with _STEMMING:
-        return tuple(_STEMMER.stemWords(words + ["".join(parts)] * (len(parts) > 1)))
+        return _STEMMER.stemWords(words)

@@ -64,7 +64,7 @@ def walk(scope: Scope, skipped: Skipped) -> Iterator[File]:
                         waiting += [os.path.join(path, name) for name in names]
                     elif stat.S_ISREG(status.st_mode):
                         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                        yield File(key, path, stamp, not below, _matches(below, scope.include))
+                        yield File(key, path, stamp, not below, matches(below, scope.include))
                     else:
                         skipped[key] = exclusions.SPECIAL
             except OSError as error:
@@ -77,18 +77,18 @@ def _omission(
     name = os.path.basename(below)
     if name.startswith((".", "~$")):
         return exclusions.HIDDEN
-    if _matches(below, scope.exclude):
+    if matches(below, scope.exclude):
         return exclusions.EXCLUDED
     if scope.ignore and (omission := omission_by_name(name, stat.S_ISDIR(mode))):
         return omission
-    if stat.S_ISREG(mode) and not _matches(below, scope.include) and omission_by_format(name):
+    if stat.S_ISREG(mode) and not matches(below, scope.include) and omission_by_format(name):
         return exclusions.NOT_A_DOCUMENT
     if tracked is None or below in tracked or _NOT_UTF_8.search(path):  # rignore cannot name those.
         return None
     return exclusions.IGNORED
 
 
-def _matches(below: str, globs: Sequence[str]) -> bool:
+def matches(below: str, globs: Sequence[str]) -> bool:
     """A glob may begin at any folder of the path, and one for a folder holds for all in it."""
     path = f"/{below.replace(os.sep, '/')}/"
     patterns = (glob.removeprefix("./").removeprefix("**/").strip("/") for glob in globs)

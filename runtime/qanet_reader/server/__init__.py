@@ -1,1 +1,1 @@
-"""`qanet serve`."""
+"""`qanet serve` and `qanet mcp`."""

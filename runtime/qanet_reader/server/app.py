@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import difflib
 import json
 import threading
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from qanet_reader.errors import InputError
 from qanet_reader.files.streams import decode
 from qanet_reader.lines import id_of, load_line
 from qanet_reader.server.guard import SameSiteOnly
-from qanet_reader.server.schema import ANSWER, SEARCH
+from qanet_reader.server.schema import ANSWER, ANSWER_KEYS, SEARCH, SEARCH_KEYS
 from qanet_reader.text.records import Record
 from qanet_reader.text.requests import CONTEXT_KEYS, parse_request
 from qanet_reader.threads import cancellation
@@ -32,7 +33,13 @@ _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors '
 
 def make_app(reader: BaseReader, folder: Folder | None, hosts: list[str]) -> FastAPI:
     # The framework's own pages would load their scripts from elsewhere.
-    app = FastAPI(title="qanet", version="1", docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="qanet",
+        version="1",
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
     app.add_middleware(SameSiteOnly, hosts=hosts)
 
     @app.post("/answer", openapi_extra=ANSWER)
@@ -105,17 +112,22 @@ def _response(body: bytes, respond: Callable[[Any], Any]) -> Response:
 
 
 def _answer(reader: BaseReader, folder: Folder | None, request: dict[str, Any]) -> dict[str, Any]:
+    _check_keys(request, [*ANSWER_KEYS, *CONTEXT_KEYS])
+    under = Record(request).optional("under", str)
     if not folder or any(request.get(key) is not None for key in CONTEXT_KEYS):
+        if under is not None:
+            raise InputError('"under" takes no "context", and needs a server with documents.')
         (prediction,) = reader.pipeline.answer([parse_request(request)])
         return prediction.to_json(with_context_index=request.get("contexts") is not None)
     asked = parse_request(request | {"context": ""})
-    if asked.attention:
-        raise InputError('"attention" needs a "context".')
+    for key in filter(request.get, ("attention", "heading")):
+        raise InputError(f'"{key}" needs a "context".')
     return folder.answer(
         asked.question,
         top_k=asked.top_k,
         always_answer=asked.always_answer,
         distinct=asked.distinct,
+        under=under,
     )
 
 
@@ -124,10 +136,20 @@ def _search(folder: Folder | None, request: dict[str, Any]) -> list[dict[str, An
         raise InputError(
             'a search takes no "context", and needs a server that was given documents.'
         )
+    _check_keys(request, SEARCH_KEYS)
     record = Record(request)
     return folder.search(
-        record.required("question", str), top_k=record.optional("top_k", int, default=3)
+        record.required("question", str),
+        top_k=record.optional("top_k", int, default=3),
+        under=record.optional("under", str),
     )
+
+
+def _check_keys(request: dict[str, Any], known: list[str]) -> None:
+    for key in (key[:100] for key in request if key not in known):
+        near = difflib.get_close_matches(key, known, 1)
+        hint = f'Did you mean "{near[0]}"?' if near else f"Known: {', '.join(sorted({*known}))}."
+        raise InputError(f'the key "{key}" is unknown. {hint}')
 
 
 def _json(content: Any, status: int = 200) -> Response:

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 import sys
+from contextlib import nullcontext
 
 import uvicorn
 
@@ -10,6 +11,7 @@ from qanet_reader.api import BaseReader
 from qanet_reader.documents.folder import Folder
 from qanet_reader.errors import InputError
 from qanet_reader.server.app import make_app
+from qanet_reader.server.background import making_vectors
 
 
 def serve(reader: BaseReader, folder: Folder | None, host: str, port: int) -> None:
@@ -22,7 +24,8 @@ def serve(reader: BaseReader, folder: Folder | None, host: str, port: int) -> No
     with listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address, port = listener.getsockname()[:2]
-        for kind, count in sorted(folder.refresh(progress=True).items()) if folder else ():
+        skipped = folder.left_out(progress=True)["skipped"] if folder else {}
+        for kind, count in sorted(skipped.items()):
             print(f"Skipped: {count} {kind}.", file=sys.stderr)
         name = f"[{address}]" if ":" in address else address
         hosts = ["localhost", "127.0.0.1", "::1", address, host.lower()]
@@ -33,4 +36,5 @@ def serve(reader: BaseReader, folder: Folder | None, host: str, port: int) -> No
         app = make_app(reader, folder, hosts)
         # Otherwise it would wait for ever for a client that has sent half of a request.
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
-        uvicorn.Server(config).run([listener])
+        with making_vectors(folder) if folder else nullcontext():
+            uvicorn.Server(config).run([listener])

@@ -23,10 +23,9 @@ def read(content: bytes, name: str) -> Document:
     rows, line, cursor = csv.reader(stream, delimiter=delimiter), 1, 0
     built.begin_table()
     for row in rows:
-        is_worded = all(any(map(str.isalpha, text)) for text in row if text)
         built.begin_row()
         for text in row:
-            built.begin_cell(is_worded)
+            built.begin_cell()
             for piece in re.findall('[^"]*"|[^"]+', text):  # The file has each quote twice.
                 cursor = max(cursor, source.find(piece, cursor, stream.tell()))
                 built.add(piece.replace("\n", " "), line, cursor)

@@ -98,6 +98,7 @@ class _Reading:
             text = superscript(node.data) if node.parent.name == "sup" else node.data
             self._text(text, self._line(node), is_typed)
             return
+        built.has_picture |= name in ("img", "svg")
         if self._is_unseen(node):
             return
         check_nesting(depth, built.name)
@@ -119,14 +120,8 @@ class _Reading:
         elif name in ("button", "option", "textarea"):
             self._text(" ", self._line(node), False)
 
-        number = _number(node, "start", 1) if name == "ol" else 1
-        for child in node.children or ():
-            if name == "ol" and child.name == "li" and not self._is_unseen(child):
-                number = _number(child, "value", number)
-                built.part()
-                built.add(f"{number}. ", self._line(child), self._find and self._find(""))
-                number, self._goes_on = number + 1, True
-            self.node(child, depth + 1, is_typed or name == "pre")
+        with built.code(name in ("pre", "code", "kbd", "tt")):
+            self._children(node, depth, is_typed)
 
         if name == "table":
             built.end_table()
@@ -136,6 +131,18 @@ class _Reading:
         elif name in _IS_BLOCK or name == "dd":
             built.part()
             self._goes_on = False
+
+    def _children(self, node: Any, depth: int, is_typed: bool) -> None:
+        built, name = self._built, node.name
+        number = _number(node, "start", 1) if name == "ol" else 1
+        for child in node.children or ():
+            if name in ("ol", "ul") and child.name == "li" and self._has_text(child):
+                number = _number(child, "value", number)
+                built.part()
+                marker = f"{number}. " if name == "ol" else "\u2022 "
+                built.add(marker, self._line(child), self._find and self._find(""))
+                number, self._goes_on = number + 1, True
+            self.node(child, depth + 1, is_typed or name == "pre")
 
     def _text(self, data: str, line: int, is_typed: bool) -> None:
         for number, text in enumerate(filter(None, _LINE.findall(data)), start=line):
@@ -149,6 +156,9 @@ class _Reading:
 
     def _line(self, node: Any) -> int:
         return self._lines_before + (node.origin_line or 1)
+
+    def _has_text(self, node: Any) -> bool:
+        return any(map(str.strip, self._texts(node)))
 
     def _texts(self, node: Any) -> Iterator[str]:
         if node.name == "#text":

@@ -3,6 +3,7 @@
 import re
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from qanet_reader.documents.builder import Builder, superscript
@@ -15,7 +16,27 @@ from qanet_reader.documents.limits import MAX_NESTING, check_nesting
 _PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING + 3})
 _PARSER.enable(["table", "strikethrough"]).disable("text_join")
 _ENTRY_OF_CONTENTS = re.compile(r"\[[^]]*\]\(#[^)]*\)")
+_WIKILINK = re.compile(
+    r"""(?<![\w\])])!?\[\[(?=[^\s:])(?:[^][|\n]{0,200}/)?\#?(?P<page>[^][|\n/]{1,200}?)
+    (?:\\?\|(?P<label>[^][\n]+))?\]\](?![(\[])""",
+    re.VERBOSE,
+)
 _FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*\n(?:.*\n){0,200}?(?=---\s*$)", re.MULTILINE)
+
+
+def _wikilink(state: StateInline, is_silent: bool) -> bool:
+    """`[[folder/page#part|label]]` reads as its label, or else as the page and the part."""
+    if not (link := _WIKILINK.match(state.src, state.pos, state.posMax)):
+        return False
+    if not is_silent:
+        token = state.push("wikilink", "", 0)
+        token.content = link["label"] or link["page"]
+        token.markup = state.src[state.pos : link.start("label" if link["label"] else "page")]
+    state.pos = link.end()
+    return True
+
+
+_PARSER.inline.ruler.before("link", "wikilink", _wikilink)
 
 
 def read(content: bytes, name: str) -> Document:
@@ -44,9 +65,10 @@ class _Reading:
                     self._inline(token)
             elif token.type in ("fence", "code_block"):
                 self._cursor = self._starts[self._line + (token.type == "fence")]
-                for line in token.content.splitlines():
-                    self._add(line)
-                    built.part("\n" if line.strip() else "\n\n")
+                with built.code():
+                    for line in token.content.splitlines():
+                        self._add(line)
+                        built.part("\n" if line.strip() else "\n\n")
                 built.part()
             elif token.type == "html_block":
                 self._html(token.content)
@@ -104,7 +126,12 @@ class _Reading:
                 is_hidden = hides(child.content) and f"</{name}" in token.content
                 unseen_until = name if is_hidden else ""
             elif child.type in ("text", "code_inline"):
-                self._add(superscript(child.content) if is_raised else child.content, child.content)
+                with self._built.code(child.type == "code_inline"):
+                    shown = superscript(child.content) if is_raised else child.content
+                    self._add(shown, child.content)
+            elif child.type == "wikilink":
+                self._pass(child.markup)
+                self._add(child.content)
             elif child.type == "text_special":
                 self._add(child.content, written=child.markup)
             elif child.type in ("softbreak", "hardbreak"):
@@ -113,6 +140,7 @@ class _Reading:
             elif child.type == "link_open":
                 is_named_link = not child.markup
             elif child.type == "image" or (child.type == "link_close" and is_named_link):
+                self._built.has_picture |= child.type == "image"
                 # An address may hold the words that follow it.
                 target = re.compile(r"\](\([^)]*\)|\[[^]]*\])?")
                 match = target.search(self._source, self._cursor, self._stop)
@@ -141,5 +169,5 @@ class _Reading:
 
 
 def _text_of(inline: Token) -> str:
-    shown = ("text", "text_special", "code_inline")
+    shown = ("text", "text_special", "code_inline", "wikilink")
     return "".join(child.content for child in inline.children or () if child.type in shown)

@@ -15,7 +15,8 @@ def read(content: bytes, name: str) -> Document:
         if cell["cell_type"] == "markdown":
             built.include(markdown.read(source.encode(errors="replace"), name), number)
             continue
-        built.add(source.rstrip(), number)
+        with built.code(cell["cell_type"] == "code"):
+            built.add(source.rstrip(), number)
         built.part()
         for output in cell.get("outputs", ()):
             built.include(_shown(output, name), number)

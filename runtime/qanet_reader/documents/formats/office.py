@@ -8,21 +8,25 @@ import anydoc
 
 from qanet_reader.documents.builder import Builder
 from qanet_reader.documents.document import Document
-from qanet_reader.documents.formats.office_parts import as_shown
+from qanet_reader.documents.formats.office_parts import Shown, as_shown
 
 
 def read(content: bytes, name: str) -> Document:
-    content, margins = as_shown(content, name) if content.startswith(b"PK") else (content, [])
-    parsed, reading = anydoc.to_document(content), _Reading(Builder(name, "paragraph"))
+    shown = as_shown(content, name) if content.startswith(b"PK") else Shown(content)
+    parsed = anydoc.to_document(shown.content)
+    reading = _Reading(Builder(name, "paragraph"), has_marked_headers=not shown.is_workbook)
+    reading.built.has_picture, reading.built.unread = bool(parsed.assets), shown.unread
     reading.blocks([*parsed.blocks, *(block for note in parsed.notes for block in note.blocks)])
-    for text in margins:
+    for text in shown.asides:
         reading.paragraph(text)
     return reading.built.document()
 
 
 class _Reading:
-    def __init__(self, built: Builder) -> None:
+    def __init__(self, built: Builder, *, has_marked_headers: bool) -> None:
+        """Of a sheet, anydoc only guesses the header."""
         self.built, self._number, self._in_tables = built, 0, 0
+        self._has_marked_headers = has_marked_headers
 
     def paragraph(self, text: str) -> None:
         if text.strip():
@@ -37,7 +41,8 @@ class _Reading:
             text = block.text or "".join(_texts(block.content or ()))
             if block.kind == "heading":
                 self.built.heading(block.level, text)
-            self.paragraph(text and prefix + text)
+            with self.built.code(block.kind == "code_block"):
+                self.paragraph(text and prefix + text)
             self.blocks(block.blocks or [])
             if block.list:
                 for number, item in enumerate(block.list.items, start=block.list.start):
@@ -53,8 +58,9 @@ class _Reading:
         for number, row in enumerate(table.grid):
             self._number += self._in_tables == 1
             self.built.begin_row()
+            is_header = self._has_marked_headers and number < table.header_rows
             for cell in filter(None, (slot.cell for slot in row)):
-                self.built.begin_cell(number < table.header_rows, cell.row_span, cell.col_span)
+                self.built.begin_cell(is_header, cell.row_span, cell.col_span)
                 self.blocks(cell.blocks)
         self._in_tables -= 1
         self.built.end_table()

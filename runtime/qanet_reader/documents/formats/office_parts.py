@@ -1,25 +1,40 @@
-"""What anydoc leaves undone: it reads hidden text, drops headers and footers, and lowers digits."""
+"""Mends what anydoc does: it reads hidden text, lowers digits, and drops comments and margins."""
 
 import io
 import re
 import zipfile
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from xml.dom import minidom
 
-from qanet_reader.documents.builder import superscript
+from qanet_reader.documents.builder import only_pictures, superscript
+from qanet_reader.documents.formats import sheets
 from qanet_reader.documents.formats.packages import open_package
 
 _BODY = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml|ppt/slides/[^/]+\.xml|content\.xml")
-_MARGIN = re.compile(r"word/(header|footer)\d*\.xml|styles\.xml")
+_MARGIN = re.compile(r"word/(header|footer|comments)\d*\.xml|styles\.xml")
+_SLIDE = re.compile(r"ppt/slides/slide(\d+)\.xml")
+_UNSAVED = (
+    "it has formulas without a stored value. Open it in a spreadsheet program, and save it again."
+)
 _MAY_HIDE = re.compile(rb'vanish|moveFrom|<\w+:del\b[^>]*/>|hidden|show="(0|false)"|display="none"')
 _MAY_RAISE = re.compile(rb'"superscript"|baseline="[1-9]|text-position="(super|[1-9])')
 _OFF = ("0", "false", "off")
 
 
-def as_shown(content: bytes, name: str) -> tuple[bytes, list[str]]:
-    """The file without what is hidden in it, and the lines of its headers and footers."""
+class Shown(NamedTuple):
+    content: bytes  # The file without what is hidden in it.
+    asides: Sequence[str] = ()  # The lines of its comments, headers and footers.
+    unread: str = ""
+    is_workbook: bool = False
+
+
+def as_shown(content: bytes, name: str) -> Shown:
     package = open_package(content, name)
+    if "xl/workbook.xml" in package.NameToInfo:
+        changed, unsaved = sheets.prepared(package, name)
+        return Shown(_repacked(package, changed), (), _UNSAVED * bool(unsaved), is_workbook=True)
+    is_workbook = "mimetype" in package.NameToInfo and b"spreadsheet" in package.read("mimetype")
     styles = [
         package.read(n)
         for n in ("word/styles.xml", "styles.xml", "content.xml")
@@ -44,12 +59,28 @@ def as_shown(content: bytes, name: str) -> tuple[bytes, list[str]]:
                 margins += _margin_lines(tree)
             else:
                 changed[part] = tree.toxml("utf-8")
-    if changed:
-        with zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
-            for part in package.namelist():
-                written.writestr(part, changed.get(part) or package.read(part))
-        content = copy.getvalue()
-    return content, [line for line in dict.fromkeys(margins) if any(map(str.isalpha, line))]
+    if is_workbook:
+        xml = changed.get("content.xml") or package.read("content.xml")
+        changed["content.xml"] = sheets.prepared_opendocument(xml, name)
+    return Shown(
+        _repacked(package, changed) if changed else content,
+        [line for line in dict.fromkeys(margins) if any(map(str.isalpha, line))],
+        only_pictures("slide", list(_slides_without_text(package))),
+        is_workbook,
+    )
+
+
+def _repacked(package: zipfile.ZipFile, changed: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as written:
+        for part in package.namelist():
+            written.writestr(part, changed.get(part) or package.read(part))
+    return copy.getvalue()
+
+
+def _slides_without_text(package: zipfile.ZipFile) -> Iterator[int]:
+    for slide in filter(None, map(_SLIDE.fullmatch, package.namelist())):
+        if b"<p:pic>" in (xml := package.read(slide[0])) and b"<a:t>" not in xml:
+            yield int(slide[1])
 
 
 def _is_note_of_hidden_slide(part: str, package: zipfile.ZipFile) -> bool:
@@ -145,5 +176,5 @@ def _margin_lines(tree: Any) -> Iterator[str]:
             return ""
         return node.nodeValue or "".join(map(text, node.childNodes))
 
-    for margin in _elements(tree, "hdr", "ftr", "header", "footer"):
+    for margin in _elements(tree, "hdr", "ftr", "header", "footer", "comment"):
         yield from (text(paragraph).strip() for paragraph in _elements(margin, "p"))

@@ -4,11 +4,12 @@ import re
 import threading
 from collections import Counter
 from contextlib import closing
-from itertools import pairwise
+from dataclasses import replace
+from itertools import groupby, pairwise, zip_longest
 
 import pypdfium2
 
-from qanet_reader.documents.builder import Builder
+from qanet_reader.documents.builder import Builder, only_pictures
 from qanet_reader.documents.contents import contents_lines
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.formats import pdf_layout
@@ -17,16 +18,20 @@ from qanet_reader.documents.limits import check_length
 from qanet_reader.errors import InputError
 
 _PDFIUM = threading.Lock()  # It is for one thread at a time.
+_MARGIN_RUNS = 8  # A page with more has text besides its header and its footer.
 _ITEM = re.compile(r"[\u2022\u25aa\u25cf\u25e6\u2013*-] |\(?\d{1,2}[.)] ")
 _NUMBERED = re.compile(r"(\d+(?:\.\d+)*)\.? +\S")
 
 
 def read(content: bytes, name: str) -> Document:
-    pages, length = [], 0
+    pages, length, pictured = list[list[pdf_layout.Row]](), 0, []
     with _PDFIUM, closing(_opened(content, name)) as pdf:
-        for page in pdf:
+        for number, page in enumerate(pdf, start=1):
             with closing(page):
-                pages.append(pdf_layout.rows_of(runs := runs_of(page)))
+                runs = [replace(run, page=number) for run in runs_of(page)]
+                pictures = page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
+                pictured += [number] if len(runs) < _MARGIN_RUNS and any(pictures) else []
+            pages.append(pdf_layout.rows_of(runs))
             check_length(length := length + sum(len(run.text) for run in runs), name)
     if not length:
         raise InputError(f"{name}: this PDF holds no text. If it is a scan, run OCR on it first.")
@@ -34,10 +39,11 @@ def read(content: bytes, name: str) -> Document:
     writer = _Writer(Builder(name, "page"), [run for rows in pages for row in rows for run in row])
     every_row = [row for rows in pages for row in rows]
     contents = contents_lines([pdf_layout.joined(row).text for row in every_row])
-    left_out = {id(every_row[at]) for at in contents}
-    for number, rows in enumerate(pages, start=1):
-        for item in pdf_layout.in_reading_order([row for row in rows if id(row) not in left_out]):
-            writer.line(item, number) if isinstance(item, Run) else writer.table(item, number)
+    rows = [row for at, row in enumerate(every_row) if at not in contents]
+    for item in pdf_layout.in_reading_order(rows):
+        writer.line(item) if isinstance(item, Run) else writer.table(item)
+    worded = {row[0].page for row in every_row if any(map(str.isalpha, row[0].text))}
+    writer.built.unread = only_pictures("page", [n for n in pictured if n not in worded])
     writer.end_block()
     for text, number in margins.items():  # Once, and where they cut no sentence.
         writer.built.add(text, number)
@@ -56,7 +62,7 @@ def _opened(content: bytes, name: str) -> pypdfium2.PdfDocument:
 
 class _Writer:
     def __init__(self, built: Builder, runs: list[Run]) -> None:
-        self.built, self._block = built, list[tuple[Run, int]]()
+        self.built, self._block = built, list[Run]()
         sizes = Counter[float]()
         for run in runs:
             sizes[run.size] += len(run.text)
@@ -67,38 +73,41 @@ class _Writer:
         self._leading = max(steps, key=steps.__getitem__, default=0) / self._body_size
         self._words = set(re.findall(r"\w+(?:-\w+)?", " ".join(run.text for run in runs).lower()))
 
-    def line(self, line: Run, page: int) -> None:
-        if self._block and self._starts_block(line, self._block[-1][0]):
+    def line(self, line: Run) -> None:
+        if self._block and self._starts_block(line, self._block[-1]):
             self.end_block()
-        self._block.append((line, page))
+        self._block.append(line)
 
-    def table(self, table: pdf_layout.Table, page: int) -> None:
+    def table(self, table: pdf_layout.Table) -> None:
         self.end_block()
         self.built.begin_table()
         for row in table:
             self.built.begin_row()
-            for text in row:
+            for cell in row:
                 self.built.begin_cell()
-                self.built.add(text, page)
+                if cell:
+                    self.built.add(cell.text, cell.page)
         self.built.end_table()
 
     def end_block(self) -> None:
         block, self._block = self._block, []
         if not block:
             return
-        title = " ".join(line.text for line, _ in block)
+        title = " ".join(line.text for line in block)
         if (
             len(title.split()) <= 25
-            and self._stands_out(block[0][0])
+            and self._stands_out(block[0])
             and re.search(r"[^\W\d]{2}", title)
         ):
             number = _NUMBERED.match(title)
-            by_size = max(1, round(5 - 4 * (block[0][0].size / self._body_size - 1)))
+            by_size = max(1, round(5 - 4 * (block[0].size / self._body_size - 1)))
             self.built.heading(1 + number[1].count(".") if number else by_size, title)
-        for (line, page), following in zip(
-            block, [*(line for line, _ in block[1:]), None], strict=True
-        ):
-            self.built.add(self._ending(line, following) if following else line.text, page)
+        pairs = zip_longest(block, block[1:])
+        for is_code, lines in groupby(pairs, lambda pair: pair[0].is_code):
+            with self.built.code(is_code):
+                for line, following in lines:
+                    text = self._ending(line, following) if following else line.text
+                    self.built.add(text, line.page)
         self.built.part()
 
     def _stands_out(self, line: Run) -> bool:

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from statistics import mean
 
 from qanet_reader.documents.formats.pdf_text import Run
 
 Row = list[Run]  # The runs of one baseline, from left to right.
-Table = list[list[str]]
+Table = list[list[Run | None]]
+_MARKER = re.compile(r"(?![^\W\d]{2}).{1,2}")  # Of a list's item, which "ID" is not.
 _PROSE_WORDS = 4.5  # In a line of a column, on average. A table's cells have fewer.
 
 
@@ -36,8 +38,13 @@ def take_margins(pages: list[list[Row]]) -> dict[str, int]:
     places: dict[tuple[str, int], list[tuple[int, Row]]] = defaultdict(list)
     for number, rows in enumerate(pages):
         by_height = sorted(rows, key=lambda row: row[0].y)
+        headers = {  # Of tables. Each page may repeat one.
+            id(row)
+            for row, below in pairwise(by_height)
+            if len(row) == len(below) and _lines_up(below, row, row)
+        }
         for edge in (by_height, by_height[::-1]):
-            for row in edge[:2]:
+            for row in (row for row in edge[:2] if id(row) not in headers):
                 text = re.sub(r"\d+|^[ivxlc]+$", "#", joined(row).text)
                 places[text, round(row[0].y / 6)].append((number, row))
     margins: dict[str, int] = {}
@@ -62,12 +69,11 @@ def in_reading_order(rows: list[Row]) -> Iterator[Run | Table]:
     """Lines, and tables. Columns that were drawn line by line, across the page, are parted."""
     at = 0
     while at < len(rows):
-        first, stop = rows[at], at + 1
-        while len(first) > 1 and stop < len(rows) and _lines_up(rows[stop], first, rows[stop - 1]):
-            stop += 1
+        first, stop = rows[at], _end_of_columns(rows, at, at + 1)
         grid = [_by_column(row, first) for row in rows[at:stop]]
         columns = [[cell for cell in column if cell] for column in zip(*grid, strict=True)]
-        if sum(len(row) > 1 for row in rows[at:stop]) < 2 or len(columns[0][0].text) < 3:
+        is_short = sum(len(row) > 1 for row in rows[at:stop]) < 2
+        if (is_short and not _runs_on(rows, at, stop)) or _MARKER.fullmatch(first[0].text):
             yield joined(first)
             stop = at + 1
         elif all(
@@ -75,8 +81,23 @@ def in_reading_order(rows: list[Row]) -> Iterator[Run | Table]:
         ):
             yield from (line for column in columns for line in column)
         else:
-            yield _table(grid)
+            while _runs_on(rows, at, stop):
+                stop = _end_of_columns(rows, at, stop + 1)
+            yield _table([_by_column(row, first) for row in rows[at:stop]])
         at = stop
+
+
+def _end_of_columns(rows: list[Row], first: int, stop: int) -> int:
+    while stop < len(rows) and _lines_up(rows[stop], rows[first], rows[stop - 1]):
+        stop += 1
+    return stop
+
+
+def _runs_on(rows: list[Row], first: int, stop: int) -> bool:
+    """Whether the table that ends its page at `stop` goes on at the top of the next."""
+    if stop == len(rows) or rows[stop][0].page != rows[stop - 1][0].page + 1:
+        return False
+    return len(rows[stop]) > 1 and _fits(rows[stop], rows[first])
 
 
 def _column_of(run: Run, first: Row) -> int | None:
@@ -87,7 +108,11 @@ def _column_of(run: Run, first: Row) -> int | None:
 
 def _lines_up(row: Row, first: Row, previous: Row) -> bool:
     is_below = 0 < row[0].y - previous[0].y < 3 * previous[0].size
-    return is_below and all(_column_of(run, first) is not None for run in row)
+    return is_below and row[0].page == previous[0].page and _fits(row, first)
+
+
+def _fits(row: Row, first: Row) -> bool:
+    return len(first) > 1 and all(_column_of(run, first) is not None for run in row)
 
 
 def _by_column(row: Row, first: Row) -> list[Run | None]:
@@ -98,12 +123,12 @@ def _by_column(row: Row, first: Row) -> list[Run | None]:
     return [joined(cell) if cell else None for cell in cells]
 
 
-def _table(grid: list[list[Run | None]]) -> Table:
+def _table(grid: Table) -> Table:
     table: Table = []
     for row in grid:
-        texts = [cell.text if cell else "" for cell in row]
-        if texts[0] or not table:
-            table.append(texts)
+        if row[0] or not table:
+            table.append(row)
         else:  # Cells that are wrapped.
-            table[-1] = [f"{old} {new}".strip() for old, new in zip(table[-1], texts, strict=True)]
+            pairs = zip(table[-1], row, strict=True)
+            table[-1] = [joined([old, new]) if old and new else old or new for old, new in pairs]
     return table

@@ -26,6 +26,7 @@ class Run:
     size: float
     is_bold: bool = False
     is_code: bool = False
+    page: int = 0
 
 
 def runs_of(page: Any) -> list[Run]:

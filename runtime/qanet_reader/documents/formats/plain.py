@@ -15,6 +15,14 @@ _HEADINGS = re.compile(
     )""",
     re.MULTILINE | re.VERBOSE,
 )
+_CODE = re.compile(
+    r"""^[ \t]*(?P<prompted>\$[ ](?:.*\\\r?\n)*.*\S)
+    # Lines that a colon announces, and that are indented further.
+    | ^(?P<indent>[ \t]*+).*:\r?\n(?:\r?\n)?(?P=indent)[ \t]+
+      (?P<set_off>(?![-*\u2022][ ]|\d+[.)][ ])\S.*(?:\n(?P=indent)[ \t]+\S.*)*)
+    | `(?P<quoted>[^`'\n]{2,200})`""",
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 def read(content: bytes, name: str) -> Document:
@@ -26,4 +34,5 @@ def read(content: bytes, name: str) -> Document:
         title = match["section"] or match["subsection"] or match["underlined"] or match["numbered"]
         is_top = match["section"] or match["rule"] == "="
         headings.append((match.start(), 1 if is_top else 2, title.strip()))
-    return Document(name, text, "line", [Mark(0, 1, 0)], headings)
+    code = [match.span(match.lastgroup or 0) for match in _CODE.finditer(text)]
+    return Document(name, text, "line", [Mark(0, 1, 0)], headings, code)

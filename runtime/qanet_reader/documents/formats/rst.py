@@ -24,6 +24,7 @@ _SETTINGS = {
     "line_length_limit": 10**6,
 }
 _UNSEEN = (nodes.comment, nodes.substitution_definition, nodes.target, nodes.image, nodes.raw)
+_CODE = (nodes.literal, nodes.literal_block, nodes.doctest_block)
 _WITHIN_A_LINE = (nodes.Inline, nodes.option_string, nodes.option_argument)
 _ROLE = re.compile(r":[\w:-]+:`~?([^`<]*?)(?: ?<[^`]*>)?`")
 _DIRECTIVE = re.compile(
@@ -52,21 +53,24 @@ class _Reading:
     def node(self, node: Any, depth: int, level: int) -> None:
         built = self.built
         check_nesting(depth, built.name)
+        built.has_picture |= isinstance(node, nodes.image)
         if isinstance(node, nodes.Text | nodes.problematic):  # Sphinx's roles are problems.
             self._add(_ROLE.sub(r"\1", node.astext()))
         elif isinstance(
             node, nodes.system_message
         ):  # It quotes a directive that only Sphinx knows.
             for quoted in node.findall(nodes.literal_block):
-                self._add(_ROLE.sub(r"\1", _DIRECTIVE.sub("", quoted.astext())))
+                with built.code(quoted.astext().startswith((".. code-block", ".. sourcecode"))):
+                    self._add(_ROLE.sub(r"\1", _DIRECTIVE.sub("", quoted.astext())))
                 built.part()
         elif not isinstance(node, _UNSEEN) and "contents" not in node.get("classes", ()):
             self._begin(node, level)
-            for number, child in enumerate(node.children, start=node.get("start", 1)):
-                if isinstance(child, nodes.list_item):
-                    is_numbered = isinstance(node, nodes.enumerated_list)
-                    self._place(f"{number}. " if is_numbered else "\u2022 ", self._cursor)
-                self.node(child, depth + 1, level + isinstance(node, nodes.section))
+            with built.code(isinstance(node, _CODE)):
+                for number, child in enumerate(node.children, start=node.get("start", 1)):
+                    if isinstance(child, nodes.list_item):
+                        is_numbered = isinstance(node, nodes.enumerated_list)
+                        self._place(f"{number}. " if is_numbered else "\u2022 ", self._cursor)
+                    self.node(child, depth + 1, level + isinstance(node, nodes.section))
             if isinstance(node, nodes.tgroup):
                 built.end_table()
             elif isinstance(node, nodes.term | nodes.field_name | nodes.option_group):

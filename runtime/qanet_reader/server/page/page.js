@@ -5,6 +5,7 @@ const form = document.querySelector("form");
 const byId = (id) => document.getElementById(id);
 const percent = (p) => (p < 0.005 ? "under 1%" : p > 0.995 ? "over 99%" : `${Math.round(100 * p)}%`);
 const PATIENCE = 120_000; // Milliseconds. The first question may have a folder to index.
+const AROUND = 400; // Characters of a pasted passage that are shown on each side of its answer.
 let running;
 
 function element(name, text, className = "") {
@@ -12,7 +13,8 @@ function element(name, text, className = "") {
 }
 
 function say(headline, detail) {
-  byId("answer").textContent = headline;
+  byId("answer").replaceChildren(...unbroken(headline));
+  byId("answer").className = "";
   byId("detail").textContent = detail;
 }
 
@@ -21,32 +23,58 @@ function placeOf(span) {
   return unit ? `${span.file}, ${unit} ${span[unit]}` : "Your passage";
 }
 
-// The text with the answer marked. `before` is what leads up to it, since it may occur twice.
-function marked(text, answer, before) {
-  const lead = before.slice(-40).trimStart();
-  const at = text.includes(lead + answer) ? text.indexOf(lead + answer) + lead.length : text.indexOf(answer);
-  if (!answer || at < 0) return [text];
-  return [text.slice(0, at), element("mark", answer), text.slice(at + answer.length)];
+// A browser may break a line after any hyphen, which would cut an option off its dashes.
+function unbroken(text) {
+  return text.split(/(?<!\S)(?=\S*-)(\S{2,40})(?!\S)/).map((part, at) => (at % 2 ? element("span", part, "word") : part));
 }
 
-function figure(passage, parts) {
+// Offsets count code points, and JavaScript does not.
+function marked(text, span) {
+  if (!span) return unbroken(text);
+  const points = Array.from(text);
+  const [before, answer, after] = [[0, span[0]], span, [span[1]]].map((ends) => points.slice(...ends).join(""));
+  const mark = element("mark", "");
+  mark.append(...unbroken(answer));
+  return [...unbroken(before), mark, ...unbroken(after)];
+}
+
+// The caption has the heading that a section's first passage begins with.
+function withoutHeading({ text, headings, marked: span }) {
+  const first = text.match(/^(.*)\n(?:[-=~^]{3,}\r?\n)?(?:\s*\n)?/);
+  const cut = Array.from(first?.[0] ?? "").length;
+  const isHeading = first && headings.at(-1)?.includes(first[1].trim().replace(/\s+/g, " "));
+  if (!isHeading || (span && span[0] < cut)) return [text, span];
+  return [text.slice(first[0].length), span?.map((end) => end - cut)];
+}
+
+function figure(passage, place, parts) {
   const [box, caption, quote] = ["figure", "figcaption", "blockquote"].map((name) => element(name, ""));
-  caption.append(element("strong", (passage.headings ?? []).join(" \u203a ")), placeOf(passage));
+  caption.append(element("strong", (passage.headings ?? []).join(" \u203a ")), placeOf(place));
+  if (passage.also_in?.length) caption.append(element("div", `Also in ${passage.also_in.map(placeOf).join("; ")}`));
   quote.append(...parts);
-  quote.tabIndex = 0;
   box.append(caption, quote);
   return box;
 }
 
 function figuresOf(result, pasted) {
   if (pasted === undefined) {
-    const before = result.answer ? result.excerpt[0] + result.excerpt[1] : "";
-    return result.passages.map((p, at) => figure(p, marked(p.text, at ? "" : result.answer, before)));
+    return result.passages.map((p) => figure(p, p.marked ? result : p, marked(...withoutHeading(p))));
   }
   if (!result.answer) return [];
-  const points = Array.from(pasted); // Offsets count code points, and JavaScript does not.
-  const [before, after] = [points.slice(0, result.start), points.slice(result.end)];
-  return [figure({}, [before.join(""), element("mark", result.answer), after.join("")])];
+  const points = Array.from(pasted);
+  const [first, last] = [Math.max(0, result.start - AROUND), result.end + AROUND];
+  const parts = marked(points.slice(first, last).join(""), [result.start - first, result.end - first]);
+  return [figure({}, {}, [first ? "\u2026" : "", ...parts, last < points.length ? "\u2026" : ""])];
+}
+
+function notesOf(result) {
+  const pairs = Object.entries(result.near_spellings ?? {}).map(([word, near]) => `\u201c${near}\u201d for \u201c${word}\u201d`);
+  const share = percent(result.by_words_alone);
+  return [
+    result.question_truncated && "Only the end of the question was read.",
+    pairs.length && `Searched for ${pairs.join(", ")}.`,
+    result.by_words_alone && `Indexing is under way, so ${share} of the text was searched by words alone.`,
+  ].filter(Boolean);
 }
 
 function fill(id, lines) {
@@ -56,18 +84,19 @@ function fill(id, lines) {
 
 function show(result, pasted) {
   const figures = figuresOf(result, pasted);
-  const cut = result.question_truncated ? " Only the end of the question was read." : "";
-  if (result.answer) say(result.answer, `Probability ${percent(result.score)}.${cut}`);
-  else if (figures.length) say("No answer", `No short answer is sure enough.${cut}`);
-  else say("No answer", `The text does not seem to say.${cut}`);
-  byId("found").hidden = !figures.length;
-  byId("passages-title").textContent = result.answer ? "Where it says so" : "These passages may help";
-  byId("passages").replaceChildren(...figures);
-  const mark = document.querySelector("mark");
-  if (mark) mark.parentNode.scrollTop = mark.offsetTop - mark.parentNode.clientHeight / 2;
+  // The model's probability is calibrated for one passage, and not for a search.
+  const isSure = result.is_sure ?? Boolean(result.answer);
+  const tell = (headline, ...details) => say(headline, [...details, ...notesOf(result)].join(" "));
+  if (isSure) tell(result.answer, ...(pasted === undefined ? [] : [`Probability ${percent(result.score)}.`]));
+  else if (result.answer) tell("No sure answer", "A guess is marked in the first passage.");
+  else tell("No answer", figures.length ? "No short answer is sure enough." : "The text does not seem to say.");
+  byId("answer").classList.toggle("long", isSure && result.answer.length > 60);
+  byId("passages").classList.toggle("guess", !isSure);
+  const titles = isSure ? ["Where it says so", "Other passages"] : ["These passages may help"];
+  byId("passages").replaceChildren(...figures.flatMap((box, at) => (titles[at] ? [element("h3", titles[at]), box] : box)));
 
   const guesses = result.candidates.slice(result.answer ? 1 : 0).filter((span) => span.score >= 0.01);
-  fill("guesses", guesses.map((span) => `${span.answer} (${percent(span.score)}) \u00b7 ${placeOf(span)}`));
+  fill("guesses", guesses.map((span) => `${span.answer} \u00b7 ${placeOf(span)}`));
   const counts = Object.entries(result.skipped ?? {}).map(([kind, count]) => `${count} ${kind}`);
   fill("skipped", (result.skipped_files ?? []).map(({ file, cause }) => `${file}: ${cause}`));
   byId("skipped").hidden = !counts.length;
@@ -75,7 +104,7 @@ function show(result, pasted) {
 }
 
 function clear() {
-  for (const id of ["found", "guesses", "skipped"]) byId(id).hidden = true;
+  for (const id of ["guesses", "skipped"]) byId(id).hidden = true;
   byId("passages").replaceChildren();
 }
 
