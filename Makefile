@@ -45,6 +45,9 @@ bench: setup
 	$(BIN)/python -m benchmarks.run
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.runtime
+	$(BIN)/python -m benchmarks.growth
+# DOCUMENTS holds folders, and QUESTIONS names files of questions about them. See docs/results.md.
+	$(if $(QUESTIONS),$(BIN)/python -m benchmarks.folders score $(QUESTIONS) --folders $(DOCUMENTS))
 
 # It runs in the environment that is active, which has a CUDA build of torch. See docs/gpu.md.
 gpu-check:

@@ -1,8 +1,6 @@
-"""The runtime beside its peers, in one run: size, launch, speed, and a folder's growth."""
+"""The runtime beside its peers, in one run: size, launch and speed."""
 
 import json
-import os
-import random
 import shutil
 import subprocess
 import sys
@@ -26,18 +24,17 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024e-6)
 """
-_WORDS_PER_FILE = 2000
 _PEER = "deepset/tinyroberta-squad2"
 
 
-def _launch(*command: object) -> tuple[float, float]:
+def launch(*command: object) -> tuple[float, float]:
     """Seconds from launch to exit, and peak memory in MB."""
     printed = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCH, *map(str, command)])
     elapsed, memory = map(float, printed.split())
-    return elapsed, memory
+    return round(elapsed, 2), round(memory)
 
 
-def _alternating(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def alternating(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
     """The median, the lowest and the highest."""
     by_round = [[job() for job in jobs.values()] for _ in range(rounds)]
     return {
@@ -46,24 +43,24 @@ def _alternating(jobs: dict[str, Callable[[], float]], rounds: int) -> dict[str,
     }
 
 
-def install(folder: Path) -> tuple[Path, float]:
+def install(folder: Path, runtime: Path = ROOT / "runtime") -> tuple[Path, float]:
     """The `qanet` command of a new environment, and that environment's MiB before bytecode."""
     venv.create(folder / "env", symlinks=True)
-    source = shutil.copytree(ROOT / "runtime", folder / "source")
+    source = shutil.copytree(runtime, folder / "source")
     pip = [sys.executable, "-m", "pip", "--python", folder / "env/bin/python", "install"]
     subprocess.run([*map(str, pip), "--quiet", "--no-compile", str(source)], check=True)
     size = sum(path.stat().st_size for path in (folder / "env/lib").rglob("*") if path.is_file())
     compile_all = [folder / "env/bin/python", "-m", "compileall", "-qq", folder / "env/lib"]
     subprocess.run([*map(str, compile_all)], check=False)
-    return folder / "env/bin/qanet", size / 2**20
+    return folder / "env/bin/qanet", round(size / 2**20)
 
 
 def launching(qanet: Path) -> dict[str, object]:
     asking = (qanet, "answer", "When was Uranus discovered?", ROOT / "fixtures/uranus.txt")
     commands = {name: (*asking, "--model", name) for name in SHIPPED}
-    jobs = {f"{name}, s": lambda c=command: _launch(*c)[0] for name, command in commands.items()}
-    memory = {f"{name}, MB": round(_launch(*command)[1]) for name, command in commands.items()}
-    return {**_alternating(jobs, 5), **memory}  # type: ignore[arg-type]
+    jobs = {f"{name}, s": lambda c=command: launch(*c)[0] for name, command in commands.items()}
+    memory = {f"{name}, MB": round(launch(*command)[1]) for name, command in commands.items()}
+    return {**alternating(jobs, 5), **memory}  # type: ignore[arg-type]
 
 
 def answering(folder: Path) -> dict[str, object]:
@@ -95,44 +92,7 @@ def answering(folder: Path) -> dict[str, object]:
         for sample, pairs in samples.items()
         for name, reader in readers.items()
     }
-    return dict(_alternating(jobs, 3))
-
-
-def growing(qanet: Path, folder: Path) -> dict[str, object]:
-    """Paragraphs are drawn at random, so they recur in the larger folder."""
-    chooser, figures, jobs = random.Random(0), dict[str, object](), {}
-    examples = read_examples("$SQUAD_DIR/train-v2.0.json")
-    paragraphs = sorted({e.contexts[0] for e in examples})
-    questions = [e.question for e in examples[::13_000]]
-    reader = qanet_reader.Reader.load()
-    for words in (10**6, 10**7):
-        (documents := folder / str(words)).mkdir()
-        for number in range(words // _WORDS_PER_FILE):
-            text, count = [], 0
-            while count < _WORDS_PER_FILE:
-                text.append(chooser.choice(paragraphs))
-                count += len(text[-1].split())
-            (documents / f"{number}.txt").write_text("\n\n".join(text))
-        command = (qanet, "answer", questions[0], documents)
-        elapsed, memory = _launch(*command)
-        figures[f"{words:,} words: indexing, words/s and MB"] = [
-            round(words / elapsed),
-            round(memory),
-        ]
-        figures[f"{words:,} words: a question, MB"] = round(_launch(*command)[1])
-        jobs[f"{words:,} words: Folder.answer, processor-seconds"] = partial(
-            _per_question, qanet_reader.Folder(reader, documents), questions
-        )
-    return figures | _alternating(jobs, 3)  # type: ignore[arg-type]
-
-
-def _per_question(folder: qanet_reader.Folder, questions: list[str]) -> float:
-    spent = []
-    for question in questions:
-        start = time.process_time()
-        folder.answer(question)
-        spent.append(time.process_time() - start)
-    return median(spent)
+    return dict(alternating(jobs, 3))
 
 
 def main() -> None:
@@ -140,8 +100,6 @@ def main() -> None:
         qanet, size = install(Path(name))
         print(json.dumps({"installed, MiB": round(size), **launching(qanet)}), flush=True)
         print(json.dumps(answering(Path(name))), flush=True)
-        os.environ["QANET_CACHE"] = str(Path(name, "cache"))
-        print(json.dumps(growing(qanet, Path(name))))
 
 
 if __name__ == "__main__":

@@ -153,6 +153,7 @@ def test_text_reads_alike_in_each_encoding(tmp_path, suffix, encoding):
         ("a.html", "<ul><li><a href='#a'>Contents</a></ul><![if !vml]><p>Seen<![endif]>"),
         ("a.md", "- [Contents](#a)\n\n<!-- note -->\n\nSeen~~old~~"),
         ("a.html", "<style>.was {text-decoration: line-through}</style><s>1</s>Seen<b class=was>2"),
+        ("a.html", "<h2>Seen<a href='#seen'>#</a></h2>"),
         ("a.html", "<select><option>Not<option selected>Seen</select>"),
         ("a.md", "Seen<del>o*l*d</del><span style='display: none'>Not</span>"),
         ("a.md", "<div hidden>\n\n# Not\n\n- a\n\n<div>\n\n    b\n\n</div>\n\nc\n</div>Seen"),

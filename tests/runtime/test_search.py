@@ -129,6 +129,15 @@ def test_copies_count_once_and_a_version_that_differs_is_no_copy(runtime, files)
     assert "old.md" in names(folder.search(question))
 
 
+def test_copies_that_are_cut_at_other_places_count_once(runtime, files):
+    facts = [f"Berth {n} is {n + 7} metres long, and lies on the east quay." for n in range(7)]
+    (files / "a.txt").write_text(" ".join(facts[:6]))
+    (files / "b.txt").write_text(" ".join(facts[1:]))
+    first, *others = Folder(runtime, files).search("How long is berth 3?")
+    assert set(names([first, *first["also_in"]])) == {"a.txt", "b.txt"}
+    assert not any("Berth" in other["text"] for other in others)
+
+
 @pytest.mark.parametrize("under", ["buoys", "buoys/", "./buoys", "{}/buoys", "buoys/1*", "1?.md"])
 def test_under_narrows_a_question(runtime, files, under):
     (files / "buoys-old.md").write_text("Buoy 12 is painted every 9 years.")

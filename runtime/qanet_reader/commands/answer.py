@@ -74,8 +74,9 @@ def _show(result: dict[str, Any], top_k: int) -> None:
 
 def _show_span(span: dict[str, Any]) -> None:
     _, before, answer, after, _ = span["excerpt"]
-    if "\n" in answer and not before + after:  # A block of code, or a list.
-        print(printable(answer, keep_lines=True), f"  {folders.place_of(span)}", sep="\n")
+    if not before + after:  # A sentence, a block of code or a list.
+        lines = printable(answer, keep_lines=True)
+        print(lines, f"  {folders.place_of(span)}", sep="\n")
     else:
         sentence = printable(f"{before}[{answer}]{after}")
         print(printable(answer), f"  {folders.place_of(span)}: {sentence}", sep="\n")

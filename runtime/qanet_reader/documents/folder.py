@@ -14,6 +14,7 @@ from qanet_reader.documents import results
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.exclusions import PARTLY_READ
 from qanet_reader.documents.index import Index
+from qanet_reader.documents.overlaps import joining_overlaps
 from qanet_reader.documents.passages import heading_of
 from qanet_reader.documents.reading import read_document
 from qanet_reader.documents.search import Hit
@@ -178,7 +179,7 @@ class Folder:
             top_k=min(2 * example.top_k, MAX_TOP_K),  # Some will be repeats.
         )
         notes = {"near_spellings": found.spellings, "by_words_alone": found.by_words_alone}
-        (prediction,) = pipeline.answer([example])
+        hits, prediction = joining_overlaps(hits, pipeline.answer([example])[0])
         if pipeline.decision.threshold_for(example) < 1:
             prediction = results.unless_unlikely(prediction)
         return hits, prediction, notes | left_out

@@ -16,7 +16,8 @@ from qanet_reader.text.examples import Example
 # A passage is shown if it has this relevance, this share of the question's terms or this cosine.
 _LEAST_RELEVANCE, _LEAST_SHARE, _LEAST_COSINE = -9.0, 0.2, 0.82
 # By the chance that it is right, an answer is withheld, shown as a guess, or shown as sure.
-_LEAST_CHANCE, _SURE_CHANCE = 0.27, 0.6
+_LEAST_CHANCE, _SURE_CHANCE = 0.27, 0.65
+_SURE_SCORE = 0.25  # Below it, other spans are about as likely.
 _MOST_AT_A_PLACE = 20  # Passages. A whole file may be one line.
 
 
@@ -61,8 +62,9 @@ def answer(example: Example, hits: list[Hit], prediction: Prediction) -> dict[st
     spans = [_whole(example.question, span, documents) for span in prediction.candidates]
     kept = _without_repeats(spans, documents, example.distinct)[: example.top_k]
     chosen = vars(kept[0]) if prediction.answer else {}
+    is_sure = bool(prediction.answer) and prediction.score >= _SURE_SCORE
     return placed(replace(prediction, candidates=kept, **chosen), documents) | {
-        "is_sure": bool(prediction.answer) and _chance(prediction) >= _SURE_CHANCE,
+        "is_sure": is_sure and _chance(prediction) >= _SURE_CHANCE,
         "passages": passages(example, hits, prediction, 3),
     }
 

@@ -174,6 +174,7 @@ class _Reading:
             or (id(node) in self._hidden and not _SHOWING.search(_attribute(node, "style")))
             or _attribute(node, "role") == "navigation"
             or (node.name != "body" and _NAVIGATION.intersection(names))
+            or (node.name == "a" and _is_sign_of_anchor(node))
             or (node.name == "li" and _is_entry_of_contents(node))
         )
 
@@ -196,6 +197,10 @@ def _number(node: Any, name: str, default: int) -> int:
 
 def _attribute(node: Any, name: str) -> str:
     return (node.attrs or {}).get(name) or ""
+
+
+def _is_sign_of_anchor(link: Any) -> bool:
+    return _attribute(link, "href").startswith("#") and link.to_text().strip() in ("#", "\xb6")
 
 
 def _is_entry_of_contents(item: Any) -> bool:
