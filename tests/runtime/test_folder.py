@@ -71,7 +71,7 @@ def test_the_index_follows_edits_and_deletions(runtime, files):
 
 def test_an_unchanged_file_is_not_read_again(runtime, files, monkeypatch):
     Folder(runtime, files).refresh()
-    monkeypatch.setattr("qanet_reader.documents.index.read_document", None)
+    monkeypatch.setattr("qanet_reader.documents.intake.read_document", None)
     monkeypatch.chdir(files.parent)
     assert Folder(runtime, "handbook").answer(DESIGNER)["file"] == "handbook/lighthouse.txt"
 
@@ -275,5 +275,5 @@ def test_a_folder_keeps_working_after_chdir(runtime, files, monkeypatch):
 def test_a_named_pdf_is_read_once(runtime, tmp_path, monkeypatch):
     path = write_pdf(tmp_path / "a.pdf", ["Oskar Venn designed the lighthouse."])
     Folder(runtime, path).refresh()
-    monkeypatch.setattr("qanet_reader.documents.index.read_document", None)
+    monkeypatch.setattr("qanet_reader.documents.intake.read_document", None)
     assert Folder(runtime, path).answer(DESIGNER)["answer"] == "Oskar Venn"

@@ -52,6 +52,8 @@ def test_how_do_i_gets_the_whole_command(tmp_path, name, span):
         ("It is red, and old.", "Is it red or blue?", "red", "red"),
         (KIT, "What things should I bring?", "two oars", LISTED),
         (KIT, "What do I need?", "these things", LISTED),
+        (KIT, "What should I bring?", "a rope", LISTED),
+        (KIT, "What should I bring besides oars?", "a rope", "a rope"),
         (KIT, "How many oars do I need?", "two", "two"),
         (f"Use `{COMMAND}` for that.", "Which service is it?", "tide", "tide"),
         ("It holds 10<sup>6</sup> items.", "How many?", "10\u2076", "10\u2076"),

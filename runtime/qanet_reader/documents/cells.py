@@ -40,7 +40,7 @@ class Cell:
 
     def glue(self, text: str) -> Piece:
         """Words of our own, at this cell's place."""
-        return self.pieces[0]._replace(text=text)
+        return Piece(text, *self.pieces[0][1:])
 
 
 Row = list[Cell]

@@ -11,21 +11,16 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from qanet_reader.documents import exclusions
-from qanet_reader.documents.builder import ONLY_PICTURES
 from qanet_reader.documents.copies import wording
-from qanet_reader.documents.credentials import masked, withholding_password_tables
 from qanet_reader.documents.document import Document, Mark
-from qanet_reader.documents.encodings import BinaryFileError
 from qanet_reader.documents.exclusions import Omission
 from qanet_reader.documents.index_files import IndexFile, index_files
+from qanet_reader.documents.intake import Intake, take_in
 from qanet_reader.documents.passages import passages
-from qanet_reader.documents.reading import read_document, suffix_of
 from qanet_reader.documents.terms import terms
 from qanet_reader.documents.walking import File, Scope, Skipped, matches, walk
-from qanet_reader.errors import InputError
 from qanet_reader.threads import stop_if_cancelled
 
 logger = logging.getLogger(__name__)
@@ -51,12 +46,6 @@ _SCHEMA = """
 """
 _SECONDS_PER_COMMIT = 1.0
 _PATIENCE = 600  # Seconds to wait for another process's commit.
-
-
-class _Read(NamedTuple):
-    file: File
-    passages: list[Document]
-    omission: Omission | None = None
 
 
 class Index:
@@ -112,7 +101,7 @@ class Index:
         done, since = [], time.monotonic()
         for file in _counted(changed) if progress and changed else changed:
             if not self._is_current(file):  # Another process may have got there.
-                done.append(_read(file, self._scope.ignore))
+                done.append(take_in(file, self._scope.ignore))
             if time.monotonic() - since > _SECONDS_PER_COMMIT / 2:
                 self._store(done)
                 done, since = [], time.monotonic()
@@ -125,7 +114,7 @@ class Index:
     def add(self, documents: Sequence[Document]) -> None:
         """In place of `refresh`, for streams, which can be read only once: one for each name."""
         files = (File(f"{number}/".encode(), "", "", True) for number in range(len(documents)))
-        self._store([_Read(f, list(passages(d))) for f, d in zip(files, documents, strict=True)])
+        self._store([Intake(f, list(passages(d))) for f, d in zip(files, documents, strict=True)])
 
     def name(self, key: bytes) -> str:
         root, below = self._names[int(key.split(b"/")[0])], _below(key)
@@ -149,7 +138,7 @@ class Index:
     def files_under(self, under: str) -> list[bytes]:
         """Those at or below a path, as it is shown or from a named folder down, or a glob's."""
         keys = [key for (key,) in self.database.execute("SELECT key FROM files")]
-        path = os.path.normpath(os.path.expanduser(under))
+        path = os.path.normpath(under)
 
         def spellings(key: bytes) -> Iterator[str]:
             root = self._scope.roots[int(key.split(b"/")[0])]
@@ -175,7 +164,7 @@ class Index:
         query = "SELECT count(*) FROM files WHERE key = ? AND stamp = ?"
         return bool(self.database.execute(query, (file.key, file.stamp)).fetchone()[0])
 
-    def _store(self, files: list[_Read], gone: Sequence[bytes] = ()) -> None:
+    def _store(self, files: list[Intake], gone: Sequence[bytes] = ()) -> None:
         if not files and not gone:
             return
         with self.database as database:
@@ -240,34 +229,6 @@ def _counted(files: list[File]) -> Iterator[File]:
     from tqdm import tqdm
 
     yield from tqdm(files, "Indexing", unit="file", delay=1, mininterval=0.5, leave=False)
-
-
-def _read(file: File, skip_secrets: bool) -> _Read:
-    try:
-        if file.is_named or not skip_secrets:
-            document, omission = read_document(Path(file.path), file.path), None
-        else:
-            document, omission = _without_secrets(file.path)
-    except InputError as error:
-        kind = "binary" if isinstance(error, BinaryFileError) else "unreadable"
-        return _Read(file, [], Omission(kind, str(error).removeprefix(file.path).lstrip(":, ")))
-    is_script = document.text.startswith("#!/") and not suffix_of(file.path)
-    if is_script and not (file.is_named or file.is_included):
-        return _Read(file, [], exclusions.NOT_A_DOCUMENT)
-    stretches = list(passages(document))
-    if document.unread:
-        kind = "unreadable" if document.unread == ONLY_PICTURES else exclusions.PARTLY_READ
-        omission = Omission(kind, f"{document.unread} {omission.cause if omission else ''}".strip())
-    return _Read(file, stretches, omission)
-
-
-def _without_secrets(path: str) -> tuple[Document, Omission | None]:
-    with withholding_password_tables() as tables:
-        document = read_document(Path(path), path)
-    if tables and not document.text.strip():
-        return document, exclusions.PASSWORD_TABLE
-    shown = masked(document)
-    return shown, exclusions.MASKED if tables or shown != document else None
 
 
 def _digest(text: str) -> bytes:

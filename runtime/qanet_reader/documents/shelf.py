@@ -20,6 +20,7 @@ from qanet_reader.errors import InputError
 T = TypeVar("T")
 # SQLite's errors that are the machine's. Any other in using an index means that it is damaged.
 _NOT_DAMAGE = re.compile("SQLITE_(BUSY|LOCKED|FULL|IOERR|CANTOPEN|NOMEM|PERM)")
+_QUESTION_END = 1500  # Characters. The reader too reads only the end of a long question.
 _PER_THREAD = 12  # Passages between two commits, which is about a third of a second.
 
 
@@ -72,7 +73,7 @@ class Shelf:
                 bar.update(len(batch))
 
     def search(self, question: str, count: int, under: str | None) -> Found:
-        return self.alone(lambda: self._search(question, count, under))
+        return self.alone(lambda: self._search(question[-_QUESTION_END:], count, under))
 
     def passages_of(self, file: str) -> list[Document]:
         """`file` is a name that a result gave, so nothing outside the index can be had."""

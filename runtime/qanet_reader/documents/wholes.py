@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.tables import STATEMENT
+from qanet_reader.documents.terms import terms
 from qanet_reader.text.sentences import sentence_around, sentences
 
 Span = tuple[int, int]
@@ -45,10 +46,19 @@ def widened(question: str, passage: Document, start: int, end: int) -> Span:
         return _sentence(passage, start, end)
     if _HOW_TO.search(question):
         return _instruction(passage, start, end)
-    if _SEVERAL.match(question):
-        is_listing = text.count(",", start, end) > 1  # Then it is a list itself.
-        return (not is_listing and _list_at(text, start, end)) or (start, end)
+    is_listing = text.count(",", start, end) > 1  # Then it is a list itself.
+    if not is_listing and (items := _list_at(text, start, end)):
+        is_wanted = _SEVERAL.match(question) or _asks_for_all(question, text, *items)
+        return items if is_wanted else (start, end)
     return start, end
+
+
+def _asks_for_all(question: str, text: str, first: int, last: int) -> bool:
+    """A question that names what the list is of, and nothing in it, singles out no item."""
+    asked, lead = set(terms(question)), text[:first].rstrip().rpartition("\n")[2]
+    is_named = lead.endswith(":") and not asked.isdisjoint(terms(lead))
+    is_open = question.lower().lstrip().startswith(("what", "which", "who"))
+    return is_open and is_named and asked.isdisjoint(terms(text[first:last]))
 
 
 def _body_start(passage: Document) -> int:
