@@ -46,6 +46,11 @@ def saved(folder, rows, change=lambda sheet: None):
             "Room,Floor,Seats,,Van,Load,Age/Oak,5,12,,Tern,9,3/Elm,2,8",
             [OAK, ELM, "Van: Tern. For Tern, the Load is 9. For Tern, the Age is 3."],
         ),
+        (
+            "Town,Area,FY2024/Bath,9,95",
+            ["Town: Bath. For Bath, the Area is 9. For Bath, the FY2024 is 95."],
+        ),
+        ("Floor,Seats,Room/5,12,Oak/2,8,Elm", [OAK, ELM]),
         ("Room,Floor,,Seats/Oak,5,,12/Elm,2,,8", [OAK, ELM]),
         (
             "Town,2023,2024/Bath,81,95",
@@ -76,6 +81,7 @@ def test_a_header_is_found_where_people_put_it(tmp_path, rows, expected):
         "Alice,34,Leeds/Bob,41,York",
         "Alice,Sales,Leeds/Bob,Sales,York",
         "Alice,a@example.org,Leeds/Bob,b@example.org,York",
+        "Alice,2000,Leeds/Bob,1500,York",
         "Name,Alice/Age,34/Town,Leeds",
         "Room,Floor,Seats/Oak,5,12/Van,Load,Age/Alice,34,3/Bob,4,1",
         "Room,Wing,Use/Oak,East,Talks//Alice,Sales,Leeds/Bob,IT,York",
@@ -93,6 +99,9 @@ def test_a_name_beside_an_id_gets_its_own_number(runtime):
     for line in (DOCUMENTS / "id-first.csv").read_text().splitlines()[1:21]:
         _, name, _, salary, _ = line.split(",")
         assert folder.answer(f"What is {name}'s salary?")["answer"] == salary
+    assert not any(
+        folder.answer(f"What is {n}'s salary?")["is_sure"] for n in ("Zoe Wu", "Dan Lund")
+    )
 
 
 def test_a_formula_without_a_value_gives_no_number_and_is_listed(runtime):

@@ -14,6 +14,7 @@ RESTART = {
 }
 KIT = "Bring these things:\n\n- a rope\n- two oars\n- a lamp\n\nIt is cold."
 LISTED = "\u2022 a rope\n\u2022 two oars\n\u2022 a lamp"
+ROOMS = "|Room|Floor|Price|\n|-|-|-|\n|Oak|3|9.50|"
 EXISTS = "fs.exists() is deprecated, but fs.existsSync() is not."
 
 
@@ -54,6 +55,10 @@ def test_how_do_i_gets_the_whole_command(tmp_path, name, span):
         (KIT, "What do I need?", "these things", LISTED),
         (KIT, "What should I bring?", "a rope", LISTED),
         (KIT, "What should I bring besides oars?", "a rope", "a rope"),
+        (ROOMS, "Which floor is Oak on?", "3. For Oak, the Price is 9.50", "3"),
+        (ROOMS, "Which floor is Oak on?", "the Floor", "3"),
+        (ROOMS, "What is Oak's price?", "3. For Oak, the Price is 9", "9.50"),
+        (ROOMS, "Which room is on floor 3?", "Oak", "Oak"),
         (KIT, "How many oars do I need?", "two", "two"),
         (f"Use `{COMMAND}` for that.", "Which service is it?", "tide", "tide"),
         ("It holds 10<sup>6</sup> items.", "How many?", "10\u2076", "10\u2076"),

@@ -15,7 +15,7 @@ from qanet_reader.documents.cells import EMPTY, Row, cell_at, filled
 
 _HEADER_ROWS, _HEADER_WORDS = 3, 30
 _SAMPLE = 50  # Rows that say what a column holds.
-_YEAR = re.compile(r"(?:19|20)\d\d(?:[-/\u2013]\d+)?")
+_YEAR = re.compile(r"(?:[A-Z]{2}\W?)?(?:19|20)\d\d(?:[-/\u2013]\d+)*")
 
 
 class Table(NamedTuple):
@@ -119,12 +119,12 @@ def _may_name(row: Row) -> bool:
 
 
 def _has_years(row: Row, rest: list[Row]) -> bool:
+    """Whether its numbers are years or dates that name columns. One alone may be an amount."""
     years = {at for at, cell in enumerate(row) if _YEAR.fullmatch(cell.text)}
-    below = [cell_at(other, at).text for other in rest[:_SAMPLE] for at in years]
-    are_all = all(at in years for at, cell in enumerate(row) if cell.is_number)
-    return (
-        len(years) > 1 and are_all and 2 * sum(bool(_YEAR.fullmatch(t)) for t in below) < len(below)
-    )
+    numbers = {at for at, cell in enumerate(row) if cell.is_number}
+    below = [bool(_YEAR.fullmatch(cell_at(r, at).text)) for r in rest[:_SAMPLE] for at in years]
+    is_backed = len(years) > 1 or bool(_numeric_columns(rest) - years)
+    return is_backed and numbers <= years and 2 * sum(below) < len(below)
 
 
 def _numeric_columns(rows: list[Row]) -> set[int]:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from qanet_reader.decoding.predictions import Candidate, Prediction
 from qanet_reader.documents.document import Document
 from qanet_reader.documents.places import place_of, placed, shown, whole
 from qanet_reader.documents.search import Hit
+from qanet_reader.documents.terms import terms
 from qanet_reader.documents.wholes import widened
 from qanet_reader.text.examples import Example
 
@@ -18,6 +20,7 @@ _LEAST_RELEVANCE, _LEAST_SHARE, _LEAST_COSINE = -9.0, 0.2, 0.82
 # By the chance that it is right, an answer is withheld, shown as a guess, or shown as sure.
 _LEAST_CHANCE, _SURE_CHANCE = 0.27, 0.65
 _SURE_SCORE = 0.25  # Below it, other spans are about as likely.
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+")
 _MOST_AT_A_PLACE = 20  # Passages. A whole file may be one line.
 
 
@@ -57,14 +60,22 @@ def unless_unlikely(prediction: Prediction) -> Prediction:
     return replace(prediction, answer="", score=prediction.no_answer_probability, **nowhere)
 
 
+def _is_sure(question: str, documents: list[Document], prediction: Prediction) -> bool:
+    if prediction.context_index is None or prediction.score < _SURE_SCORE:
+        return False
+    # Asked about someone whom nothing names, a reader gives the answer for someone else.
+    held = [f"{d.name} {[text for *_, text in d.headings]} {d.text}" for d in documents]
+    names = set() if question.istitle() else set(terms(" ".join(_NAME.findall(question))))
+    return _chance(prediction) >= _SURE_CHANCE and not (names and names - {*terms(" ".join(held))})
+
+
 def answer(example: Example, hits: list[Hit], prediction: Prediction) -> dict[str, Any]:
     documents = [hit.passage for hit in hits]
     spans = [_whole(example.question, span, documents) for span in prediction.candidates]
     kept = _without_repeats(spans, documents, example.distinct)[: example.top_k]
     chosen = vars(kept[0]) if prediction.answer else {}
-    is_sure = bool(prediction.answer) and prediction.score >= _SURE_SCORE
     return placed(replace(prediction, candidates=kept, **chosen), documents) | {
-        "is_sure": is_sure and _chance(prediction) >= _SURE_CHANCE,
+        "is_sure": _is_sure(example.question, documents, prediction),
         "passages": passages(example, hits, prediction, 3),
     }
 

@@ -9,7 +9,13 @@ from collections.abc import Iterator
 from qanet_reader.documents.cells import Cell, Piece, Row, cell_at, filled, grid_of
 from qanet_reader.documents.headers import tables_of
 
-STATEMENT = re.compile(r'(?<=[.!?] )For [^\n]{1,200}?, (?:the |")[^\n]{1,200}? is ')
+STATEMENT = re.compile(
+    r"""(?<=[.!?][ ])For[ ].{1,200}?,[ ](?P<label>(?:the[ ]|").{1,200}?)[ ]is[ ]
+    (?P<value>.+?)\.?(?=(?<=[.!?])[ ]For[ ]|$)""",
+    re.MULTILINE | re.VERBOSE,
+)
+_AMOUNT = re.compile(r"\W?\d[\d, ]*(?:\.\d+)? ?\D{0,3}")
+_KEY = re.compile(r"(?i:(?<![a-z])(?:id|no|nr|number|code|key|ref|year|rank|port))\b|I[Dd]$|#")
 _DISTINCT = 0.8  # The share of a column's cells that differ, if it names its rows.
 
 
@@ -20,6 +26,9 @@ def spelt_out(rows: list[Row]) -> Iterator[list[Piece]]:
             yield from map(_as_it_stands, filter(None, [header, *body]))
         else:
             naming = _naming_column(body)
+            if naming and _opens_with_amounts(header, body):
+                header, *body = (_moved_first(row, naming) for row in (header, *body))
+                naming = 0
             yield from (list(_statements(header, row, naming)) for row in body)
 
 
@@ -38,6 +47,17 @@ def _naming_column(rows: list[Row]) -> int | None:
         if len(names) >= _DISTINCT * len(rows):
             return column
     return None
+
+
+def _opens_with_amounts(header: Row, rows: list[Row]) -> bool:
+    """Beside a name, an amount would be taken for the answer. A key or a date is not."""
+    column = next(at for at, cell in enumerate(rows[0]) if cell.pieces)
+    amounts = sum(bool(_AMOUNT.fullmatch(cell_at(row, column).text)) for row in rows)
+    return 2 * amounts > len(rows) and not _KEY.search(cell_at(header, column).text)
+
+
+def _moved_first(row: Row, column: int) -> Row:
+    return [cell_at(row, column), *row[:column], *row[column + 1 :]]
 
 
 def _statements(header: Row, row: Row, naming: int | None) -> Iterator[Piece]:

@@ -39,8 +39,7 @@ _MOST_LINES = 15  # A longer block of code is a listing, and not one command.
 
 def widened(question: str, passage: Document, start: int, end: int) -> Span:
     text = passage.text
-    # An answer from a table is one cell.
-    start = max([start, *(s.end() for s in STATEMENT.finditer(text, 0, end) if s.end() < end)])
+    start, end = _cell(question, text, start, end)
     end = mark.start() if (mark := _NOTE_MARK.search(text, start, end)) else end
     if _YES_OR_NO.match(question):
         return _sentence(passage, start, end)
@@ -51,6 +50,19 @@ def widened(question: str, passage: Document, start: int, end: int) -> Span:
         is_wanted = _SEVERAL.match(question) or _asks_for_all(question, text, *items)
         return items if is_wanted else (start, end)
     return start, end
+
+
+def _cell(question: str, text: str, start: int, end: int) -> Span:
+    """Of a span that runs over a table's spelt-out cells, the one whose column is asked for."""
+    asked, cells = set(terms(question)), []
+    for cell in STATEMENT.finditer(text):
+        is_row = ": " in text[text.rfind("\n", 0, cell.start()) + 1 : cell.start()]
+        if cell.start("value") <= start and end <= cell.end():
+            return start, end
+        if is_row and cell.start("label") < end and start < cell.end("value"):
+            cells.append((len(asked.intersection(terms(cell["label"]))), cell.span("value")))
+    matches, value = max(cells, key=lambda pair: pair[0], default=(0, (start, end)))
+    return value if matches else (start, end)
 
 
 def _asks_for_all(question: str, text: str, first: int, last: int) -> bool:
