@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -36,13 +37,13 @@ def long_document(archive: str, filler: str, words: int, places: int) -> dict[st
     }
 
 
-def _documents(archive: Path, folder: Path) -> None:
+def _documents(archive: str, folder: Path) -> None:
     passages = dict.fromkeys(e.contexts[0] for e in read_examples("$SQUAD_DIR/dev-v2.0.json"))
     filler = folder / "filler.txt"
     filler.write_text("\n".join(passages))
     for words, places in ((10_000, 11), (100_000, 11), (1_000_000, 1)):
         arguments = {
-            "archive": str(archive),
+            "archive": os.path.abspath(archive) if os.path.exists(archive) else archive,
             "filler": str(filler),
             "words": words,
             "places": places,
@@ -72,7 +73,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.what == "documents":
-            _documents(args.archive.resolve(), Path(folder))
+            _documents(args.archive, Path(folder))
         else:
             _data(Path(folder))
 
