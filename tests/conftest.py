@@ -57,7 +57,9 @@ def isolated(monkeypatch):
     yield
     root.handlers.clear()
     root.setLevel(logging.WARNING)
-    logging.getLogger("qanet_plugin.acceleration").setLevel(logging.NOTSET)
+    for name in ("allennlp", "qanet_plugin", "qanet_plugin.acceleration"):
+        logging.getLogger(name).setLevel(logging.NOTSET)
+    logging.getLogger("allennlp.common.params").disabled = False
 
 
 @pytest.fixture(params=["kernels", "plain"])

@@ -25,7 +25,7 @@ def test_the_answer_is_shown_in_its_sentence_with_its_file_and_line(ask):
     assert (result["file"], result["line"], result["sentence"]) == ("notes.txt", 3, sentence)
     assert [candidate["file"] for candidate in result["candidates"]] == ["notes.txt"] * 3
     assert ask(*arguments).splitlines()[:2] == [
-        f"1781 (probability {result['score']:.2f})",
+        "1781",
         f"  notes.txt:3: {sentence.replace('1781', '[1781]')}",
     ]
 
@@ -37,7 +37,7 @@ def test_standard_input_is_read_if_no_file_is_named(ask, monkeypatch):
 
 def test_it_says_when_there_is_no_answer(ask):
     arguments = (DECLINED["question"], "notes.txt")
-    assert ask(*arguments).startswith("No answer (probability 1.00).\nThese passages may help:")
+    assert ask(*arguments).startswith("No answer.\nThese passages may help:")
     assert ask(*arguments, "--top-k", 2).count("notes.txt:3:") == 2
     assert json.loads(ask(*arguments, "--json"))["file"] is None
     assert json.loads(ask(*arguments, "--json", "--always-answer"))["file"] == "notes.txt"

@@ -61,11 +61,11 @@ def test_it_finds_one_sentence_in_a_long_document(shipped, place):
 
 
 def test_the_answer_command_uses_the_verified_one(allennlp):
-    printed = allennlp("answer", "When was Uranus discovered?", FIXTURES / "uranus.txt")
+    printed = allennlp("answer", "When was Uranus discovered?", FIXTURES / "uranus.txt", "--json")
     found = Reader.load("qanet-verified").answer(
         "When was Uranus discovered?", (FIXTURES / "uranus.txt").read_text()
     )
-    assert printed.startswith(f"1781 (probability {found.score:.2f})")
+    assert json.loads(printed)["score"] == pytest.approx(found.score, abs=0.005)
 
 
 # What each may get wrong. docs/model-card.md states these as their limits.

@@ -25,5 +25,6 @@ def report_errors(
             sys.stdout.flush()
         except OSError:  # Or Python would try again as it exits, and report that too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):  # Whoever was reading has had enough.
+        # Whoever was reading has had enough. A run of `allennlp` that this cuts short has failed.
+        if not (isinstance(error, BrokenPipeError) and program == "qanet"):
             sys.exit(f"{program}: error: {printable(str(error))}")
