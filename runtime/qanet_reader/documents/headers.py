@@ -14,7 +14,7 @@ from typing import NamedTuple
 from qanet_reader.documents.cells import EMPTY, Row, cell_at, filled
 
 _HEADER_ROWS, _HEADER_WORDS = 3, 30
-_SAMPLE = 50  # Rows that say what a column holds.
+_SAMPLE = 50  # Rows that say what a column holds, and columns among which a table may start.
 _YEAR = re.compile(r"(?:[A-Z]{2}\W?)?(?:19|20)\d\d(?:[-/\u2013]\d+)*")
 
 
@@ -38,6 +38,7 @@ def tables_of(grid: list[Row]) -> Iterator[Table]:
 def _side_by_side(grid: list[Row]) -> Iterator[list[Row]]:
     """An empty column parts two tables, if each has two columns and the second names its rows."""
     used = sorted({at for row in grid for at, cell in enumerate(row) if cell.pieces})
+    used = used[:_SAMPLE]
     start = 0
     for (far, left), (right, beyond) in zip(pairwise(used), pairwise(used[2:]), strict=False):
         if far >= start and right > left + 1 and beyond == right + 1:
@@ -103,7 +104,11 @@ def _header_rows(rows: list[Row], width: int, *, is_first: bool) -> int:
         is_worded = bool(numeric) and _are_words(rest[0], numeric)
         if is_merged + has_gap + is_worded >= 2:
             return 2
-    if any(c.text and c.text == cell_at(row, at).text for at, c in enumerate(top) for row in rest):
+    if any(
+        c.text and c.text == cell_at(row, at).text
+        for at, c in enumerate(top)
+        for row in rest[:_SAMPLE]
+    ):
         return int(_texts(top) in map(_texts, rest))  # A name does not recur among its values.
     numeric = _numeric_columns(rest)
     if width == 2:  # More often keys and values.

@@ -16,6 +16,7 @@ STATEMENT = re.compile(
 )
 _AMOUNT = re.compile(r"\W?\d[\d, ]*(?:\.\d+)? ?\D{0,3}")
 _KEY = re.compile(r"(?i:(?<![a-z])(?:id|no|nr|number|code|key|ref|year|rank|port))\b|I[Dd]$|#")
+_NAMING_COLUMNS = 30  # A row's name is among so many.
 _DISTINCT = 0.8  # The share of a column's cells that differ, if it names its rows.
 
 
@@ -41,7 +42,7 @@ def _as_it_stands(row: Row) -> list[Piece]:
 
 def _naming_column(rows: list[Row]) -> int | None:
     """The first with short words that tell the rows apart, as an ID's or a date's do not."""
-    for column in range(max(map(len, rows), default=0)):
+    for column in range(min(_NAMING_COLUMNS, max(map(len, rows)))):
         cells = [cell_at(row, column) for row in rows]
         names = {c.text for c in cells if c.is_label and not c.is_number and not c.goes_on}
         if len(names) >= _DISTINCT * len(rows):
