@@ -59,7 +59,7 @@ def launching(qanet: Path) -> dict[str, object]:
     asking = (qanet, "answer", "When was Uranus discovered?", ROOT / "fixtures/uranus.txt")
     commands = {name: (*asking, "--model", name) for name in SHIPPED}
     jobs = {f"{name}, s": lambda c=command: launch(*c)[0] for name, command in commands.items()}
-    memory = {f"{name}, MB": round(launch(*command)[1]) for name, command in commands.items()}
+    memory = {f"{name}, MB": launch(*command)[1] for name, command in commands.items()}
     return {**alternating(jobs, 5), **memory}  # type: ignore[arg-type]
 
 

@@ -135,9 +135,10 @@ class Builder:
                 if depth and event.text.strip():
                     code += [[start, start]] * is_new
                     code[-1][1], is_new = start + len(event.text.rstrip()), False
-        text = "".join(texts)
-        is_bare = len(headings) < 3 and text.split() == " ".join(h[2] for h in headings).split()
-        unread = ONLY_PICTURES if self.has_picture and is_bare else self.unread
+        text, unread = "".join(texts), self.unread
+        may_be_bare = self.has_picture and len(headings) < 3
+        if may_be_bare and text.split() == " ".join(title for *_, title in headings).split():
+            unread = ONLY_PICTURES
         return Document(self.name, text, self._unit, marks, headings, code, unread)
 
     def _emit(self, event: Event) -> None:

@@ -67,7 +67,8 @@ def _headed(rows: list[Row], above: Table | None) -> Iterator[Table]:
     else:
         header = above.header if above and _continues(rows, above) else []
     # A header may be repeated, as on each page. Other words above its numbers may be a new one.
-    rows = [row for row in rows if _texts(row) != _texts(header)]
+    names = _texts(header)
+    rows = [row for row in rows if _texts(row) != names]
     numeric = _numeric_columns(rows)
     ends = (
         at

@@ -190,7 +190,7 @@ class Index:
                     ).lastrowid
                     database.execute(
                         "INSERT INTO words (rowid, title, text) VALUES (?, ?, ?)",
-                        (row, *_words(passage, _below(file.key))),
+                        (row, *_words(passage, title)),
                     )
                 change += len(stretches)
             database.execute(
@@ -201,9 +201,10 @@ class Index:
         execute = self.database.execute
         rows = execute("SELECT id, content FROM passages WHERE file = ?", (key,)).fetchall()
         for row, content in rows:  # An index without content must be told the words again.
+            passage = _loaded("", content)
             execute(
                 "INSERT INTO words (words, rowid, title, text) VALUES ('delete', ?, ?, ?)",
-                (row, *_words(_loaded("", content), _below(key))),
+                (row, *_words(passage, _title(passage, _below(key)))),
             )
         execute("DELETE FROM passages WHERE file = ?", (key,))
         execute("DELETE FROM files WHERE key = ?", (key,))
@@ -262,5 +263,5 @@ def _title(passage: Document, name: str) -> str:
     return " > ".join(filter(None, titles))
 
 
-def _words(passage: Document, name: str) -> tuple[str, str]:
-    return " ".join(terms(_title(passage, name))), " ".join(terms(passage.text))
+def _words(passage: Document, title: str) -> tuple[str, str]:
+    return " ".join(terms(title)), " ".join(terms(passage.text))

@@ -36,8 +36,9 @@ def prepared(package: zipfile.ZipFile, name: str) -> tuple[dict[str, bytes], int
                 f"{MAX_SLOTS:,}. Split it."
             )
         changed[part] = tostring(_with_runs_as_shown(sheet))
-    if _STRINGS in package.NameToInfo and re.search(b"strike|superscript", package.read(_STRINGS)):
-        changed[_STRINGS] = tostring(_with_runs_as_shown(fromstring(package.read(_STRINGS))))
+    strings = package.read(_STRINGS) if _STRINGS in package.NameToInfo else b""
+    if re.search(b"strike|superscript", strings):
+        changed[_STRINGS] = tostring(_with_runs_as_shown(fromstring(strings)))
     return changed, unsaved
 
 
